@@ -1,0 +1,1 @@
+"""How schedulers and forecasts are judged: tables, replay, peers and metrics."""

@@ -1,0 +1,3 @@
+from dabo.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Adapters that drive a `Study` from a tuner."""

@@ -1,0 +1,1 @@
+"""How the weights are made: corpus, priors, diffusion and training loops."""
