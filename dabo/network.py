@@ -1,0 +1,123 @@
+"""DA-PFN: a transformer with one token for each trial and difficulty-modulated attention."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from dabo import features
+from dabo.bins import Bins
+from dabo.difficulty import DESCRIPTOR_SIZE, Descriptor, Difficulty
+from dabo.history import History, squared_distances
+from dabo.regression import Fit, Regression, column_shapes
+from dabo.scale import LIMIT
+
+KIND = "da-pfn"
+
+
+@dataclass(frozen=True)
+class NetworkConfig:
+    width: int = 128
+    layers: int = 4
+    heads: int = 4
+    bins: int = 100
+    gamma: float = 0.5
+    difficulty: bool = True
+    """False gives the plain network: no descriptor, and ordinary attention."""
+
+
+def modulation(descriptors: Tensor, started: int, gamma: float) -> Tensor:
+    """`1 + gamma * exp(-|D_i - D_j|)` from every trial to every started one."""
+    return 1 + gamma * (-(squared_distances(descriptors, started) + 1e-6).sqrt()).exp()
+
+
+class Block(nn.Module):
+    """Every trial attends to the started ones, so candidates never affect each other."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.attention_norm = nn.LayerNorm(width)
+        self.query = nn.Linear(width, width)
+        self.key_value = nn.Linear(width, 2 * width)
+        self.mix = nn.Linear(width, width)
+        # Heads range from seeing the whole search to seeing only close configurations.
+        self.locality = nn.Parameter(torch.linspace(0, 1, heads).square())
+        self.feed = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)
+        )
+
+    def forward(
+        self, state: Tensor, started: int, gain: Tensor | None, distances: Tensor | None
+    ) -> Tensor:
+        normed = self.attention_norm(state)  # [tasks, trials, width]
+        query = self._split(self.query(normed))  # [tasks, heads, trials, size]
+        key, value = map(self._split, self.key_value(normed[:, :started]).chunk(2, -1))
+        logits = query @ (key.mT / math.sqrt(key.shape[-1]))  # [tasks, heads, trials, started]
+        if gain is not None:
+            logits = logits * gain[:, None, : state.shape[1]].to(logits.dtype)
+        if distances is not None:
+            slopes = (-4 * self.locality).to(logits.dtype)[:, None, None]
+            logits = logits + slopes * distances[:, None].to(logits.dtype)
+        state = state + self.mix((logits.softmax(-1) @ value).transpose(1, 2).flatten(2))
+        return state + self.feed(state)
+
+    def _split(self, values: Tensor) -> Tensor:
+        return values.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
+
+class DAPFN(nn.Module):
+    def __init__(self, config: NetworkConfig) -> None:
+        super().__init__()
+        width = config.width
+        self.config = config
+        self.best_bins = Bins(config.bins, LIMIT)
+        self.move_bins = Bins(config.bins, math.asinh(2 * LIMIT / features.DETAIL))
+        self.embed = nn.Sequential(
+            nn.Linear(features.TOKEN_SIZE, width), nn.ReLU(), nn.Linear(width, width)
+        )
+        if config.difficulty:
+            self.descriptor = Descriptor()
+            self.describe = nn.Linear(DESCRIPTOR_SIZE, width)
+        self.blocks = nn.ModuleList(Block(width, config.heads) for _ in range(config.layers))
+        self.regressions = nn.ModuleList(Regression(width) for _ in range(2))
+        self.norm = nn.LayerNorm(width)
+        self.head_state = nn.Linear(width, 2 * width)
+        self.head_target = nn.Linear(features.TARGET_SIZE, 2 * width, bias=False)
+        self.head = nn.Linear(2 * width, 2 * config.bins)
+
+    def forward(self, history: History, difficulty: Difficulty) -> Tensor:
+        """One state [tasks, trials, width] for each trial, from which `predict` answers any step."""
+        started, device = history.started, history.curves.device.type
+        tokens = features.tokens(history)
+        state, gain = self.embed(tokens).float(), None
+        if self.config.difficulty:
+            descriptors = self.descriptor(difficulty)  # [tasks, trials, 192]
+            state = state + self.describe(descriptors)
+            with torch.autocast(device, enabled=False):
+                gain = modulation(descriptors, started, self.config.gamma)
+
+        # Candidates have nothing to read until the first regression has placed them.
+        curves, candidates = state.split([started, state.shape[1] - started], 1)
+        state = torch.cat([self.blocks[0](curves, started, gain, None), candidates], 1)
+        standings, shapes = tokens[:, :started, : features.STANDINGS], column_shapes(history)
+        fit: Fit | None = None
+        for index, block in enumerate(list(self.blocks)[1:]):
+            if index < len(self.regressions):
+                regression = self.regressions[index]
+                with torch.autocast(device, enabled=False):
+                    fit = regression(state[:, :started], standings, shapes, history, fit)
+                state = state + regression.get_submodule("write")(fit.summary)
+            state = block(state, started, gain, fit.distances if fit else None)
+        return self.head_state(self.norm(state))
+
+    def predict(self, state: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits [..., asked, bins] for `targets` [..., asked, TARGET_SIZE].
+
+        First of the best value from now to the target, over `best_bins`; then of the move from
+        the trial's anchor to its value at the target, as `asinh(move / DETAIL)` over `move_bins`.
+        """
+        hidden = (state[..., None, :] + self.head_target(targets)).relu()
+        best, move = self.head(hidden).float().chunk(2, -1)
+        return best, move
