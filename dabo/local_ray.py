@@ -2,10 +2,11 @@
 
 import logging
 import os
+import secrets
 import site
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -20,6 +21,8 @@ def loopback_environment() -> Iterator[dict[str, str]]:
     """
     with tempfile.TemporaryDirectory(prefix="dabo-ray-", ignore_cleanup_errors=True) as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        Path(home, ".ray").mkdir()
+        Path(home, ".ray", "auth_token").write_text(secrets.token_hex(32))
         yield {
             "HOME": home,
             "USERPROFILE": home,
@@ -36,7 +39,7 @@ def loopback() -> Iterator[None]:
 
     For nodes that `start_ray` does not make, such as a `ray.cluster_utils.Cluster`.
     """
-    with loopback_environment() as variables, _applied(variables):
+    with loopback_environment() as variables, _own_token(), _applied(variables):
         yield
 
 
@@ -54,16 +57,31 @@ def start_ray(num_cpus: int | None = None, **init_kwargs: Any) -> Iterator[None]
         return
     address = init_kwargs.pop("address", None) or os.environ.get("RAY_ADDRESS") or "local"
     options = {"logging_level": logging.WARNING, **init_kwargs}
-    with loopback_environment() as variables:
-        try:
-            if address == "local":
-                with _applied(variables):
-                    ray.init("local", num_cpus=num_cpus, **{"include_dashboard": False, **options})
-            else:
-                ray.init(address, **options)
-            yield
-        finally:
-            ray.shutdown()
+    with ExitStack() as stack:
+        if address == "local":
+            variables = stack.enter_context(loopback_environment())
+            stack.enter_context(_own_token())
+            stack.callback(ray.shutdown)
+            with _applied(variables):
+                ray.init("local", num_cpus=num_cpus, **{"include_dashboard": False, **options})
+        else:
+            stack.callback(ray.shutdown)
+            ray.init(address, **options)
+        yield
+
+
+@contextmanager
+def _own_token() -> Iterator[None]:
+    """Ray keeps its access token in the home folder and caches it: each home needs a fresh read."""
+    from ray import _raylet
+
+    loader = getattr(_raylet, "AuthenticationTokenLoader", None)  # older Rays have no tokens
+    forget = loader.instance().reset_cache if loader else lambda: None
+    forget()
+    try:
+        yield
+    finally:
+        forget()
 
 
 @contextmanager
