@@ -56,7 +56,9 @@ def read_header(path: str | Path, kind: str) -> dict[str, Any]:
     return header
 
 
-def load_weights(path: str | Path, kind: str, build: Callable[[dict[str, Any]], Network]) -> Network:
+def load_weights(
+    path: str | Path, kind: str, build: Callable[[dict[str, Any]], Network]
+) -> Network:
     """Fill the network that `build` makes from the header's config. Leaves torch's RNG alone."""
     header = read_header(path, kind)
     with safe_open(path, "pt") as file:

@@ -22,9 +22,9 @@ PART_SIZE = 64
 DESCRIPTOR_SIZE = 3 * PART_SIZE
 
 # (knee, mean, deviation) of asinh(feature / knee), rounded from searches on the parametric prior.
-_TASK_MOMENTS = ((0.1, 2.9, 0.7), (0.01, 3.6, 0.8), (0.01, 2.3, 0.9))
-_CONFIG_MOMENTS = ((0.01, 3.4, 1.0), (0.01, 4.0, 1.1))
-_CURVE_MOMENTS = ((0.01, -0.9, 1.4), (0.01, 1.1, 1.4), (0.1, 0.7, 1.1))
+_TASK_MOMENTS = ((0.1, 2.9, 0.7), (0.01, 3.1, 1.0), (0.01, 1.3, 0.8))
+_CONFIG_MOMENTS = ((0.01, 3.2, 1.2), (0.01, 4.2, 1.4))
+_CURVE_MOMENTS = ((0.01, -0.7, 1.1), (0.01, 0.9, 1.1), (0.1, 1.1, 1.3))
 
 
 def levels(squashed: Tensor) -> Tensor:

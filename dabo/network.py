@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
 from dabo import features
 from dabo.bins import Bins
+from dabo.checkpoints import load_weights
 from dabo.difficulty import DESCRIPTOR_SIZE, Descriptor, Difficulty
 from dabo.history import History, squared_distances
 from dabo.regression import Fit, Regression, column_shapes
@@ -105,10 +107,11 @@ class DAPFN(nn.Module):
         fit: Fit | None = None
         for index, block in enumerate(list(self.blocks)[1:]):
             if index < len(self.regressions):
-                regression = self.regressions[index]
                 with torch.autocast(device, enabled=False):
-                    fit = regression(state[:, :started], standings, shapes, history, fit)
-                state = state + regression.get_submodule("write")(fit.summary)
+                    fit = self.regressions[index](
+                        state[:, :started], standings, shapes, history, fit
+                    )
+                state = state + fit.update
             state = block(state, started, gain, fit.distances if fit else None)
         return self.head_state(self.norm(state))
 
@@ -121,3 +124,7 @@ class DAPFN(nn.Module):
         hidden = (state[..., None, :] + self.head_target(targets)).relu()
         best, move = self.head(hidden).float().chunk(2, -1)
         return best, move
+
+
+def load_network(path: str | Path) -> DAPFN:
+    return load_weights(path, KIND, lambda config: DAPFN(NetworkConfig(**config)))

@@ -19,8 +19,8 @@ OUTPUT_SIZE = CHANNELS + 3
 
 @dataclass(frozen=True)
 class Fit:
-    summary: Tensor
-    """[tasks, trials, OUTPUT_SIZE]: what the other trials say about each one."""
+    update: Tensor
+    """[tasks, trials, width]: what the other trials say about each one."""
     distances: Tensor
     """[tasks, trials, started]: with each column weighted by its relevance."""
     residuals: Tensor
@@ -58,7 +58,9 @@ class Regression(nn.Module):
 
         signals = torch.cat([values * trust, values if prior is None else prior.residuals], -1)
         weights = self._column_weights(signals, shapes, history)  # [tasks, 1, columns, 1 + SHAPES]
-        distances = (squared_distances(history.configs * 3 * weights[..., 0], started) + 1e-4).sqrt()
+        distances = (
+            squared_distances(history.configs * 3 * weights[..., 0], started) + 1e-4
+        ).sqrt()
         additive = (shapes * (0.3 * weights[..., 1:])).flatten(2)
         local = (1 + distances) * (-distances).exp()
         kernel = torch.baddbmm(local, additive, additive[:, :started].mT)
@@ -73,7 +75,7 @@ class Regression(nn.Module):
         variance = torch.cat([1 / own - noise, total - (cross @ precision * cross).sum(-1)], 1)
         variance = variance.clamp(min=1e-3)
         extras = torch.stack([variance.log() / 2, variance.sqrt(), local.sum(-1).log1p() / 3], -1)
-        return Fit(torch.cat([mean + centre, extras], -1), distances, residuals)
+        return Fit(self.write(torch.cat([mean + centre, extras], -1)), distances, residuals)
 
     def _column_weights(self, signals: Tensor, shapes: Tensor, history: History) -> Tensor:
         """Weigh each column by how well its shapes line up with the signals."""
@@ -83,7 +85,9 @@ class Regression(nn.Module):
         scores = torch.einsum("bncs,bnk->bcsk", seen, signals).square()
         slope, bowl, low, high = scores.unbind(2)
         count = used.sum(1, keepdim=True).clamp(min=1)
-        sizes = torch.cat([count, torch.full_like(count, started)], -1).expand(-1, used.shape[1], -1)
+        sizes = torch.cat([count, torch.full_like(count, started)], -1).expand(
+            -1, used.shape[1], -1
+        )
         evidence = torch.cat([slope, bowl, (low + high) / 2, seen.square().mean(1), sizes], -1)
         each = self.evidence(evidence.log1p() - 0.7)
         overall = (each * used).sum(1, keepdim=True) / count
