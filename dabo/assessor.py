@@ -1,0 +1,192 @@
+"""One look at the search: pick a bounded set of trials, forecast them, and score them."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dabo.forecast import Forecast
+from dabo.limits import Limits
+from dabo.outlook import Floats, NetworkOutlook, Outlook, RankOutlook, Scene, network_at
+from dabo.policy import Policy
+from dabo.pool import Config, Pool
+from dabo.step_times import step_seconds
+from dabo.timeline import ENDLESS_REPORTS, Timeline
+from dabo.trials import Ledger
+
+CONTEXT = 192
+"""The most curves that one forecast reads, so that its cost levels off."""
+SHORTLIST = 32
+REAL_MARGIN = 0.004
+"""A gain of fewer spreads than this is not worth more compute."""
+PROPOSAL = -1
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """One row for each scored trial: the started, then the new, then proposed configurations."""
+
+    trials: NDArray[np.int64]
+    """Each row's trial, or PROPOSAL."""
+    proposals: list[Config]
+    steps: NDArray[np.int64]
+    horizons: NDArray[np.int64]
+    margin: float
+    chances: Floats
+    """Of passing the best by `margin` spreads, by the horizon."""
+    hopes: Floats
+    """Of passing the best by REAL_MARGIN before the trial ends."""
+    scores: Floats
+    seconds: Floats | None
+    """The time of one step."""
+    outlook: Outlook
+    timeline: Timeline
+    sign: int
+
+    def row(self, trial: int) -> int:
+        return int(np.flatnonzero(self.trials == trial)[0])
+
+    def proposal(self, row: int) -> Config:
+        return self.proposals[row - len(self.trials)]
+
+    def threshold(self, margin: float) -> float:
+        return self.sign * (self.outlook.best - margin * self.outlook.spread)
+
+    def forecast(self, row: int, step: int) -> Forecast:
+        return _forecast(self.outlook, row, step / self.timeline.length, self.sign)
+
+
+@dataclass
+class Memory:
+    """What one decision passes to the next, so that a small sample searches a large pool."""
+
+    shortlist: list[int] = field(default_factory=list)
+    proposals: list[Config] = field(default_factory=list)
+    hopes: dict[int, float] = field(default_factory=dict)
+
+    def update(self, assessment: Assessment) -> None:
+        trials, started = assessment.trials, assessment.steps > 0
+        unstarted = np.flatnonzero(~started)
+        top = unstarted[np.argsort(-assessment.scores[unstarted], kind="stable")[:SHORTLIST]]
+        self.shortlist = [int(trials[row]) for row in top if trials[row] != PROPOSAL]
+        self.proposals = [assessment.proposal(row) for row in top if trials[row] == PROPOSAL]
+        self.hopes.update(
+            zip(trials[started].tolist(), assessment.hopes[started].tolist(), strict=True)
+        )
+
+
+class Assessor:
+    def __init__(self, ledger: Ledger, pool: Pool, policy: Policy, model: str | Path | None):
+        self.memory = Memory()
+        self._ledger, self._pool, self._policy, self._model = ledger, pool, policy, model
+        # Weights that the user named must load; only the bundled ones may fall back.
+        self._network = None if model is None else network_at(model)
+        self._faulty = False
+        self._curves: dict[int, tuple[tuple[Timeline, int], Floats, int]] = {}
+
+    def assess(
+        self, timeline: Timeline, limits: Limits, focus: int | None, rng: np.random.Generator
+    ) -> Assessment:
+        """Score the search, with the started trial `focus` sure to have a row."""
+        ledger, policy = self._ledger, self._policy
+        started = self._context(focus, rng)
+        new = self._pool.untried(self.memory.shortlist, rng)
+        proposals = self._pool.propose(self.memory.proposals, rng) if limits.proposing else []
+        scene = self._scene(timeline, started, new, proposals)
+        trials = np.concatenate([started, new, np.full(len(proposals), PROPOSAL)])
+        steps = np.where(trials == PROPOSAL, 0, ledger.steps[trials])
+        seconds = None
+        if limits.seconds_left is not None or limits.switch_seconds:
+            seconds = step_seconds([ledger.trials[index] for index in started], scene.configs)
+
+        ends = np.full(len(trials), timeline.length)
+        if not timeline.known:
+            ends = np.where(steps >= ENDLESS_REPORTS * timeline.stride, 2 * steps, ends)
+        reach = steps + limits.affordable_steps(ledger.spent, seconds)
+        reach = np.minimum(ends, np.maximum(reach, steps + timeline.grid[0]))
+
+        def score(outlook: Outlook) -> Assessment:
+            ahead = policy.horizons(timeline.length, outlook.config_difficulty, rng)
+            horizons = np.minimum(steps + np.maximum(ahead, timeline.grid[0]), reach)
+            margin = policy.margin(outlook.task_difficulty, rng)
+            targets = np.stack([horizons, ends], 1) / timeline.length
+            chances, hopes = outlook.chances(targets, np.array([margin, REAL_MARGIN])).T
+            timed = seconds is not None and limits.seconds_left is not None
+            scores = chances / seconds if timed else chances
+            return Assessment(
+                trials, proposals, steps, horizons.astype(np.int64), margin, chances, hopes,
+                scores, seconds, outlook, timeline, ledger.sign,
+            )  # fmt: skip
+
+        return self._guarded(scene, score)
+
+    def forecast(self, timeline: Timeline, trial: int, step: int) -> Forecast:
+        is_started = bool(self._ledger.trials[trial].steps)
+        started = self._context(trial if is_started else None, np.random.default_rng(0))
+        new = np.array([] if is_started else [trial], dtype=np.int64)
+        row = int(np.flatnonzero(np.concatenate([started, new]) == trial)[0])
+        return self._guarded(
+            self._scene(timeline, started, new, []),
+            lambda outlook: _forecast(outlook, row, step / timeline.length, self._ledger.sign),
+        )
+
+    def _guarded(self, scene: Scene, use: Callable[[Outlook], Result]) -> Result:
+        """A fault in the network must not cost the user the experiment."""
+        if not self._faulty:
+            try:
+                self._network = self._network or network_at(self._model)
+                return use(NetworkOutlook(self._network, scene))
+            except Exception as fault:
+                self._faulty = True
+                warnings.warn(
+                    f"DABO's forecaster failed ({type(fault).__name__}: {fault}). "
+                    "Trials are ranked by their values so far for the rest of the run.",
+                    RuntimeWarning,
+                    stacklevel=2,
+                )
+        return use(RankOutlook(scene))
+
+    def _context(self, focus: int | None, rng: np.random.Generator) -> NDArray[np.int64]:
+        """The started trials to read: the best, the most hopeful, and others in rotation."""
+        ledger = self._ledger
+        started = np.flatnonzero(ledger.steps)
+        if len(started) <= CONTEXT:
+            return started
+        priority = rng.random(len(ledger.trials))
+        paused = np.flatnonzero(ledger.having("paused"))
+        hopes = np.array([self.memory.hopes.get(index, 1.0) for index in paused.tolist()])
+        priority[paused[np.argsort(-hopes, kind="stable")[: CONTEXT // 4]]] = 2
+        priority[started[np.argsort(ledger.losses[started], kind="stable")[: CONTEXT // 3]]] = 2
+        priority[[index for index in (focus, ledger.leader) if index is not None]] = 3
+        return np.sort(started[np.argpartition(-priority[started], CONTEXT)[:CONTEXT]])
+
+    def _scene(
+        self,
+        timeline: Timeline,
+        started: NDArray[np.int64],
+        new: NDArray[np.int64],
+        proposals: list[Config],
+    ) -> Scene:
+        curves = []
+        for index in started.tolist():
+            trial = self._ledger.trials[index]
+            key = (timeline, len(trial.steps))
+            if index not in self._curves or self._curves[index][0] != key:
+                self._curves[index] = (key, *timeline.curve(trial, self._ledger.sign))
+            curves.append(self._curves[index])
+        configs = self._pool.rows()[np.concatenate([started, new])]
+        if proposals:
+            configs = np.concatenate([configs, self._pool.encode(proposals)])
+        _, values, lengths = zip(*curves, strict=True)
+        return Scene(configs, np.array(values), np.array(lengths), timeline.grid / timeline.length)
+
+
+def _forecast(outlook: Outlook, row: int, target: float, sign: int) -> Forecast:
+    edges, probabilities = outlook.histogram(row, min(target, 1.0))
+    return Forecast(sign * edges, probabilities)

@@ -1,0 +1,47 @@
+"""What a study may spend, and the checks on the numbers that say so."""
+
+import math
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dabo.errors import DaboError
+
+
+@dataclass(frozen=True)
+class Limits:
+    """A study's settings at one moment. `Study` describes each."""
+
+    max_t: int | None
+    budget: int | None
+    grace_period: int
+    start_all: bool
+    proposing: bool
+    spend_seconds: bool
+    # These two change with every report, and are no reason by themselves to forecast again.
+    seconds_left: float | None = field(compare=False)
+    switch_seconds: float = field(compare=False)
+
+    @property
+    def must_spend(self) -> bool:
+        """Whether a budget ends the run, where otherwise the lack of hopeful trials does."""
+        return self.budget is not None or (self.spend_seconds and self.seconds_left is not None)
+
+    def affordable_steps(
+        self, spent: int, step_seconds: NDArray[np.float64] | None
+    ) -> float | NDArray[np.float64]:
+        """How much further a trial could get if it had all that is left."""
+        steps = math.inf if self.budget is None else self.budget - spent
+        if self.seconds_left is None or step_seconds is None:
+            return steps
+        return np.minimum(steps, np.floor(self.seconds_left / step_seconds))
+
+
+def whole_number(name: str, value: Any, lowest: int = 1) -> int:
+    is_whole = isinstance(value, Real) and not isinstance(value, bool) and value % 1 == 0
+    if not is_whole or value < lowest:
+        raise DaboError(f"{name} must be a whole number, {lowest} or more, got {value!r}")
+    return int(value)

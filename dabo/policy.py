@@ -1,0 +1,57 @@
+"""DC-MFPI: run the trial most likely to pass a threshold within a horizon, both set by difficulty."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dabo.errors import DaboError
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The horizon is `b_max * exp(-alpha * (|d_cfg| - easy))` further steps, at most `b_max`.
+
+    The threshold lies `10 ** (log_margin + margin_slope * |d_task|)` spreads beyond the best value.
+    """
+
+    alpha: float
+    log_margin: float
+    margin_slope: float
+    easy: float = 0.0
+    shortest_share: float = 1.0
+    """Each decision scales the horizons by a uniform draw from here to 1."""
+    margin_jitter: float = 0.0
+    """Each decision moves the margin by up to this many decades either way."""
+    growth: float = 0.3
+    """A job runs for one grid point, plus this share of the points so far."""
+
+    def horizons(
+        self, length: int, config_difficulty: NDArray[np.float64], rng: np.random.Generator
+    ) -> NDArray[np.int64]:
+        share = np.exp(-self.alpha * np.maximum(config_difficulty - self.easy, 0))
+        share = share * rng.uniform(self.shortest_share, 1)
+        return np.maximum(1, np.floor(length * share)).astype(np.int64)
+
+    def margin(self, task_difficulty: float, rng: np.random.Generator) -> float:
+        jitter = self.margin_jitter * rng.uniform(-1, 1)
+        return float(10 ** (self.log_margin + self.margin_slope * task_difficulty + jitter))
+
+
+POLICIES = {
+    "default": Policy(
+        alpha=0.2, easy=4, log_margin=-2.0, margin_slope=0.1, shortest_share=0.7, margin_jitter=0.7
+    ),
+    "paper": Policy(alpha=1 / 32, log_margin=-1, margin_slope=-1 / 4),
+    "mfpi-random": Policy(
+        alpha=0, log_margin=-2.5, margin_slope=0, shortest_share=0, margin_jitter=1.5
+    ),
+}
+
+
+def policy_named(policy: str | Policy) -> Policy:
+    if isinstance(policy, Policy):
+        return policy
+    if not isinstance(policy, str) or policy not in POLICIES:
+        raise DaboError(f"policy must be one of {', '.join(map(repr, POLICIES))}, got {policy!r}")
+    return POLICIES[policy]
