@@ -1,0 +1,6 @@
+"""DABO for Ray Tune."""
+
+from dabo.schedulers.tune.results import BestStep, best_step, set_budget
+from dabo.schedulers.tune.scheduler import DABOScheduler
+
+__all__ = ["BestStep", "DABOScheduler", "best_step", "set_budget"]

@@ -1,0 +1,98 @@
+"""Notices a trainable that saves checkpoints but starts over when it is resumed."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from dabo.schedulers.tune.clock import Result, scalars
+
+_COUNTER = re.compile(r"epoch|step|iter|batch|round|episode", re.IGNORECASE)
+_KEPT_BY_TUNE = {"training_iteration", "time_this_iter_s", "timesteps_total", "episodes_total"}
+_PROOF = 2
+_ENOUGH_PAIRS = 10
+_CLEAR_GAIN = 6
+
+
+@dataclass
+class _Point:
+    loss: float
+    counters: dict[str, float]
+
+
+class RestartDetector:
+    """Compares each trial's first report after a pause with its very first and its last before.
+
+    A counter back at its start is proof. A curve back at its start is only a vote, since noise
+    and plateaus can look the same; a resume that keeps its gains votes the other way.
+    """
+
+    def __init__(self, time_attr: str, mode: str) -> None:
+        self._time_attr = time_attr
+        self._sign = 1 if mode == "min" else -1
+        self._first: dict[int, _Point] = {}
+        self._last: dict[int, _Point] = {}
+        self._paused: set[int] = set()
+        self._rises: dict[str, bool] = {}
+        """Per counter: whether it rose between every two reports with no pause between them."""
+        self._rewound: dict[int, set[str]] = {}
+        self._pairs = self._ties = self._repeats = self._votes = 0
+        self._setbacks = 0.0
+        self._suspects: set[int] = set()
+
+    def paused(self, trial: int) -> None:
+        self._paused.add(trial)
+
+    def suspects(self, trial: int) -> bool:
+        """Whether the trial's last report looked like a restart, and the next should be seen."""
+        return trial in self._suspects
+
+    def observe(self, trial: int, value: float, result: Result) -> bool:
+        """Take in one report. Returns whether restarting is now proven."""
+        if not math.isfinite(value):
+            return False
+        point = _Point(self._sign * value, self._counters(result))
+        first = self._first.setdefault(trial, point)
+        last, self._last[trial] = self._last.get(trial), point
+        self._suspects.discard(trial)
+        if last is not None and trial in self._paused:
+            self._paused.remove(trial)
+            self._judge_resume(trial, first, last, point)
+        elif last is not None and result.get("iterations_since_restore") != 1:
+            self._learn(last, point)
+        if any(self._rises.get(key) for key in self._rewound.get(trial, ())):
+            return True
+        repeats = 0 if self._ties or trial in self._suspects else self._repeats
+        return self._votes + repeats >= _PROOF
+
+    def _counters(self, result: Result) -> dict[str, float]:
+        return {
+            key: value
+            for key, value in scalars(result).items()
+            if key not in _KEPT_BY_TUNE
+            and (key == self._time_attr or _COUNTER.search(key))
+            and not isinstance(value, str)
+            and float(value).is_integer()
+        }
+
+    def _learn(self, before: _Point, after: _Point) -> None:
+        self._pairs += 1
+        self._ties += after.loss == before.loss
+        self._setbacks += max(0.0, after.loss - before.loss)
+        for key in before.counters.keys() & after.counters.keys():
+            rose = after.counters[key] > before.counters[key]
+            self._rises[key] = self._rises.get(key, True) and rose
+
+    def _judge_resume(self, trial: int, first: _Point, last: _Point, now: _Point) -> None:
+        counters = {key for key in now.counters if self._rises.get(key, True)}
+        rewound = {key for key in counters if now.counters[key] == first.counters.get(key)}
+        went_on = any(now.counters[key] > last.counters.get(key, math.inf) for key in counters)
+        if rewound and not went_on:
+            self._rewound[trial] = rewound
+            self._suspects.add(trial)
+        gain, kept = first.loss - last.loss, first.loss - now.loss
+        noise = self._setbacks / self._pairs if self._pairs >= _ENOUGH_PAIRS else math.inf
+        if now.loss == first.loss and not self._ties:
+            self._repeats += 1 if last is first else _PROOF
+            self._suspects.add(trial)
+        elif gain > _CLEAR_GAIN * noise:
+            self._votes += (kept < gain / 4) - (kept > gain / 2)

@@ -1,0 +1,42 @@
+"""Separates what a step costs from what it costs to give a trial a worker."""
+
+import statistics
+import time
+from collections import deque
+
+_REMEMBERED = 15
+
+
+class Stopwatch:
+    """A function's first report after a start also pays for its set-up: imports, data and the
+    checkpoint. That part is learned from how much shorter the second report is."""
+
+    def __init__(self) -> None:
+        self._started: dict[int, float] = {}
+        self._first_seconds: dict[int, float] = {}
+        self._waits: deque[float] = deque(maxlen=_REMEMBERED)
+        self._setups: deque[float] = deque(maxlen=_REMEMBERED)
+
+    @property
+    def switch_seconds(self) -> float:
+        return _typical(self._waits) + _typical(self._setups)
+
+    def start(self, trial: int) -> None:
+        self._started[trial] = time.monotonic()
+        self._first_seconds.pop(trial, None)
+
+    def lap(self, trial: int, reported: float | None) -> float | None:
+        """The seconds of training in a report that Tune timed at `reported`."""
+        if reported is None:
+            return None
+        if trial in self._started:
+            self._waits.append(max(0, time.monotonic() - self._started.pop(trial) - reported))
+            self._first_seconds[trial] = reported
+            return max(reported - _typical(self._setups), reported / 10)
+        if trial in self._first_seconds:
+            self._setups.append(max(0, self._first_seconds.pop(trial) - reported))
+        return reported
+
+
+def _typical(seconds: deque[float]) -> float:
+    return statistics.median_low(seconds) if seconds else 0.0
