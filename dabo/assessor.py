@@ -18,9 +18,9 @@ from dabo.step_times import step_seconds
 from dabo.timeline import ENDLESS_REPORTS, Timeline
 from dabo.trials import Ledger
 
-CONTEXT = 192
+CONTEXT = 144
 """The most curves that one forecast reads, so that its cost levels off."""
-SHORTLIST = 32
+SHORTLIST = 24
 REAL_MARGIN = 0.004
 """A gain of fewer spreads than this is not worth more compute."""
 PROPOSAL = -1

@@ -12,10 +12,10 @@ from dabo.trials import Ledger
 Config = dict[str, Any]
 
 REFERENCE_SAMPLES = 400
-SAMPLED = 96
+SAMPLED = 64
 """Untried trials that one decision draws at random, besides its shortlist."""
-NEARBY = 24
-PROPOSED = 80
+NEARBY = 16
+PROPOSED = 64
 PARENTS = 6
 ATTEMPTS = 25
 
