@@ -1,0 +1,1 @@
+"""Small real training jobs whose learning curves `dabo collect` records."""

@@ -1,0 +1,140 @@
+"""Feed-forward and recurrent classifiers, tuned over narrow and very wide optimiser ranges."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from types import MappingProxyType
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from dabo.training.collect.data import Split, draw_classification
+from dabo.training.collect.workload import Config, log_uniform
+
+ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "gelu": nn.GELU}
+CELLS = {"rnn": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}
+COSINE_STEPS = 50
+
+
+class Classifier:
+    """The optimiser's search space and the training loop, which both kinds of network share."""
+
+    modes = MappingProxyType({"val_loss": "min", "val_accuracy": "max"})
+
+    def __init__(self, data: Split, rng: np.random.Generator, examples_per_step: int) -> None:
+        self.data = data
+        self.examples_per_step = examples_per_step
+        self.optimiser = str(rng.choice(["sgd", "adam"]))
+        self.wide = bool(rng.random() < 0.4)
+        self.cosine = bool(rng.random() < 0.5)
+
+    def build(self, config: Config) -> nn.Module:
+        raise NotImplementedError
+
+    def sample_optimiser(self, rng: np.random.Generator) -> Config:
+        typical_rate = 0.03 if self.optimiser == "sgd" else 0.003
+        reach = 1000 if self.wide else 25
+        config = {
+            "lr": log_uniform(rng, typical_rate / reach, typical_rate * reach),
+            "momentum": round(1 - log_uniform(rng, 0.01, 0.9), 4),
+            "weight_decay": log_uniform(rng, 1e-6, 3.0 if self.wide else 0.05),
+        }
+        if self.optimiser == "adam" and self.wide:
+            config["beta2"] = round(1 - log_uniform(rng, 1e-4, 0.5), 6)
+            config["eps"] = log_uniform(rng, 1e-9, 10.0)
+        return config
+
+    def build_optimiser(self, model: nn.Module, config: Config) -> torch.optim.Optimizer:
+        shared = {"lr": config["lr"], "weight_decay": config["weight_decay"], "fused": True}
+        if self.optimiser == "sgd":
+            return torch.optim.SGD(model.parameters(), momentum=config["momentum"], **shared)
+        betas = (config["momentum"], config.get("beta2", 0.999))
+        eps = config.get("eps", 1e-8)
+        return torch.optim.Adam(model.parameters(), betas=betas, eps=eps, **shared)
+
+    def train(self, config: Config, seed: int) -> Iterator[dict[str, float]]:
+        torch.manual_seed(seed)
+        model = self.build(config)
+        optimiser = self.build_optimiser(model, config)
+        inputs, labels = map(torch.from_numpy, (self.data.train_inputs, self.data.train_labels))
+        for step in itertools.count():
+            if self.cosine:
+                decay = (1 + math.cos(math.pi * min(step / COSINE_STEPS, 1))) / 2
+                optimiser.param_groups[0]["lr"] = config["lr"] * decay
+            model.train()
+            updates = max(1, round(self.examples_per_step / config["batch_size"]))
+            for rows in torch.randint(len(labels), (updates, config["batch_size"])):
+                optimiser.zero_grad()
+                functional.cross_entropy(model(inputs[rows]), labels[rows]).backward()
+                optimiser.step()
+            yield self.validate(model)
+
+    @torch.no_grad()
+    def validate(self, model: nn.Module) -> dict[str, float]:
+        logits = model.eval()(torch.from_numpy(self.data.valid_inputs))
+        labels = torch.from_numpy(self.data.valid_labels)
+        return {
+            "val_loss": functional.cross_entropy(logits, labels).item(),
+            "val_accuracy": (logits.argmax(1) == labels).float().mean().item(),
+        }
+
+
+class Perceptron(Classifier):
+    def __init__(self, rng: np.random.Generator) -> None:
+        super().__init__(draw_classification(rng), rng, examples_per_step=256)
+        self.activations = list(ACTIVATIONS) if rng.random() < 0.4 else ["relu"]
+        self.name = f"mlp_{self.data.name}_{self.optimiser}_{rng.integers(16**4):04x}"
+
+    def sample(self, rng: np.random.Generator) -> Config:
+        return self.sample_optimiser(rng) | {
+            "batch_size": round(log_uniform(rng, 24, 256)),
+            "layers": int(rng.integers(1, 4)),
+            "width": round(log_uniform(rng, 12, 96)),
+            "dropout": round(rng.uniform(0, 0.7), 2),
+            "activation": str(rng.choice(self.activations)),
+        }
+
+    def build(self, config: Config) -> nn.Module:
+        widths = [self.data.train_inputs.shape[1]] + [config["width"]] * config["layers"]
+        layers: list[nn.Module] = []
+        for before, after in itertools.pairwise(widths):
+            layers += [nn.Linear(before, after), ACTIVATIONS[config["activation"]]()]
+        head = nn.Linear(widths[-1], self.data.classes)
+        return nn.Sequential(*layers, nn.Dropout(config["dropout"]), head)
+
+
+class Reader(nn.Module):
+    def __init__(self, cell: str, vocabulary: int, width: int) -> None:
+        super().__init__()
+        self.embed = nn.Embedding(vocabulary, 8)
+        self.recur = CELLS[cell](8, width, batch_first=True)
+        self.classify = nn.Linear(width, 2)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.classify(self.recur(self.embed(tokens))[0].mean(1))
+
+
+class Recurrent(Classifier):
+    """Tells the sign of a short sequence in which each token carries a hidden score."""
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self.vocabulary = int(rng.choice([20, 60, 200]))
+        tokens = rng.integers(self.vocabulary, size=(300 + int(rng.choice([600, 4000])), 5))
+        scores = rng.normal(size=self.vocabulary)[tokens].sum(1)
+        scores += rng.uniform(0.5, 2.0) * rng.normal(size=len(scores))
+        labels = (scores > np.median(scores)).astype(np.int64)
+        data = Split("tokens", tokens[300:], labels[300:], tokens[:300], labels[:300])
+        super().__init__(data, rng, examples_per_step=192)
+        self.wide = bool(rng.random() < 0.7)
+        self.cell = str(rng.choice(list(CELLS)))
+        self.name = f"{self.cell}_{self.optimiser}_{rng.integers(16**4):04x}"
+
+    def sample(self, rng: np.random.Generator) -> Config:
+        config = self.sample_optimiser(rng)
+        config["lr"] = float(f"{5 * config['lr']:.3g}")  # embeddings need larger steps
+        return config | {"batch_size": 64, "width": round(log_uniform(rng, 8, 24))}
+
+    def build(self, config: Config) -> nn.Module:
+        return Reader(self.cell, self.vocabulary, config["width"])

@@ -1,0 +1,1 @@
+"""The priors that are learned from real curves."""
