@@ -97,7 +97,7 @@ class Assessor:
         ledger, policy = self._ledger, self._policy
         started = self._context(focus, rng)
         new = self._pool.untried(self.memory.shortlist, rng)
-        proposals = self._pool.propose(self.memory.proposals, rng) if limits.proposing else []
+        proposals = self._pool.propose(self.memory.proposals, rng) if limits.unproposed else []
         scene = self._scene(timeline, started, new, proposals)
         trials = np.concatenate([started, new, np.full(len(proposals), PROPOSAL)])
         steps = np.where(trials == PROPOSAL, 0, ledger.steps[trials])
@@ -105,9 +105,10 @@ class Assessor:
         if limits.seconds_left is not None or limits.switch_seconds:
             seconds = step_seconds([ledger.trials[index] for index in started], scene.configs)
 
-        ends = np.full(len(trials), timeline.length)
-        if not timeline.known:
-            ends = np.where(steps >= ENDLESS_REPORTS * timeline.stride, 2 * steps, ends)
+        endless = (steps >= ENDLESS_REPORTS * timeline.stride) & (not timeline.known)
+        ends = np.where(endless, 2 * steps, timeline.length)
+        stalled = [row for row in np.flatnonzero(endless) if self._has_stalled(trials[row])]
+        points = np.searchsorted(timeline.grid, steps, side="right")
         reach = steps + limits.affordable_steps(ledger.spent, seconds)
         reach = np.minimum(ends, np.maximum(reach, steps + timeline.grid[0]))
 
@@ -117,8 +118,10 @@ class Assessor:
             margin = policy.margin(outlook.task_difficulty, rng)
             targets = np.stack([horizons, ends], 1) / timeline.length
             chances, hopes = outlook.chances(targets, np.array([margin, REAL_MARGIN])).T
-            timed = seconds is not None and limits.seconds_left is not None
-            scores = chances / seconds if timed else chances
+            chances[stalled] = hopes[stalled] = 0
+            scores = policy.scores(chances, points, rng)
+            if seconds is not None and limits.seconds_left is not None:
+                scores = scores / seconds
             return Assessment(
                 trials, proposals, steps, horizons.astype(np.int64), margin, chances, hopes,
                 scores, seconds, outlook, timeline, ledger.sign,
@@ -135,6 +138,15 @@ class Assessor:
             self._scene(timeline, started, new, []),
             lambda outlook: _forecast(outlook, row, step / timeline.length, self._ledger.sign),
         )
+
+    def _has_stalled(self, trial: int) -> bool:
+        """Whether a trial's last doubling gained next to nothing.
+
+        The forecast cannot tell: on an ever longer grid, what is left of a curve is its plateau.
+        """
+        losses = self._ledger.sign * np.array(self._ledger.trials[trial].values)
+        halfway, best = losses[: len(losses) // 2].min(), losses.min()
+        return bool(halfway - best <= REAL_MARGIN * (losses[0] - best))
 
     def _guarded(self, scene: Scene, use: Callable[[Outlook], Result]) -> Result:
         """A fault in the network must not cost the user the experiment."""

@@ -19,7 +19,8 @@ class Limits:
     budget: int | None
     grace_period: int
     start_all: bool
-    proposing: bool
+    unproposed: float
+    """How many more configurations the space may supply: often none, or infinitely many."""
     spend_seconds: bool
     # These two change with every report, and are no reason by themselves to forecast again.
     seconds_left: float | None = field(compare=False)

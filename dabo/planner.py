@@ -118,7 +118,7 @@ class Planner:
         new = np.flatnonzero(self._ledger.having("new"))
         if len(new):
             return [self._plain(int(rng.choice(new)), "start", reason, limits)]
-        proposals = self._pool.propose([], rng) if limits.proposing else []
+        proposals = self._pool.propose([], rng) if limits.unproposed else []
         # With no budget to end it, a space where everything diverges must not be searched for ever.
         if not proposals or (
             not limits.must_spend and self._ledger.having("diverged").sum() >= 200

@@ -25,6 +25,10 @@ class Policy:
     """Each decision moves the margin by up to this many decades either way."""
     growth: float = 0.3
     """A job runs for one grid point, plus this share of the points so far."""
+    thrift: float = 0.0
+    """A trial's chance is divided by its next job's length to this power: cheap looks come first."""
+    greedy_share: float = 0.25
+    """Decisions that ignore cost. Without them an endless pool is probed and never trained."""
 
     def horizons(
         self, length: int, config_difficulty: NDArray[np.float64], rng: np.random.Generator
@@ -37,10 +41,23 @@ class Policy:
         jitter = self.margin_jitter * rng.uniform(-1, 1)
         return float(10 ** (self.log_margin + self.margin_slope * task_difficulty + jitter))
 
+    def scores(
+        self, chances: NDArray[np.float64], points: NDArray[np.int64], rng: np.random.Generator
+    ) -> NDArray[np.float64]:
+        """What a decision maximises, for trials that have reached `points` of the grid."""
+        thrift = 0.0 if rng.random() < self.greedy_share else self.thrift
+        return chances / (1 + self.growth * points) ** thrift
+
 
 POLICIES = {
     "default": Policy(
-        alpha=0.2, easy=4, log_margin=-2.0, margin_slope=0.1, shortest_share=0.7, margin_jitter=0.7
+        alpha=0.2,
+        easy=4,
+        log_margin=-1.6,
+        margin_slope=0.1,
+        shortest_share=0.7,
+        margin_jitter=0.7,
+        thrift=0.5,
     ),
     "paper": Policy(alpha=1 / 32, log_margin=-1, margin_slope=-1 / 4),
     "mfpi-random": Policy(

@@ -1,5 +1,6 @@
 """Where untried configurations come from, and the numbers that stand for each configuration."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,12 @@ class Pool:
         self._tried: set[frozenset[Any]] = set()
         self._identified = 0
         self.fit(0, 0)
+
+    @property
+    def unproposed(self) -> float:
+        if self.space is None:
+            return 0
+        return max((self.space.size or math.inf) - len(self._ledger.trials), 0)
 
     @property
     def progress(self) -> list[int]:

@@ -20,8 +20,8 @@ REAL_CHANCE = 0.02
 """With no budget, the chance to win that earns a new trial its first step."""
 DEPTH_COST = 4.0
 """A trial near its end needs this many times more, as its jobs are that much longer."""
-PATIENCE = 12
-"""The chance needed doubles once the steps of this many full trials are spent."""
+PATIENCE = 8
+"""The chance needed doubles once this many full trials are spent; later in a pool of over 64."""
 MOST_OF_POOL = 0.35
 """With no budget, only the leader runs once this share of all the pool's steps is spent."""
 STOP_ONLY_RATIO = 0.35
@@ -147,12 +147,14 @@ class Rules:
         if self._limits.must_spend:
             return np.ones(len(self._left), dtype=bool)
         depth = 1 + (DEPTH_COST - 1) * np.sqrt(self._seen.steps / self._length)
-        needed = REAL_CHANCE * depth * (1 + self._ledger.spent / (PATIENCE * self._length))
+        pool = 0 if self._limits.unproposed else len(self._ledger.trials)
+        patience = max(PATIENCE, math.sqrt(pool)) * self._length
+        needed = REAL_CHANCE * depth * (1 + (self._ledger.spent / patience) ** 2)
         return (self._seen.hopes >= needed) & (not self._pool_is_spent)
 
     @cached_property
     def _pool_is_spent(self) -> bool:
-        if self._limits.must_spend or self._limits.proposing:
+        if self._limits.must_spend or self._limits.unproposed:
             return False
         # A handful of trials cannot be told apart for less than two full ones.
         allowance = max(MOST_OF_POOL * len(self._ledger.trials), 2) * self._length
@@ -200,19 +202,22 @@ class Rules:
     @cached_property
     def _spare_steps(self) -> float:
         """Steps that may be killed away while leaving enough to spend the budget on."""
-        if not self._limits.must_spend or self._limits.proposing:
+        if not self._limits.must_spend:
             return math.inf
         if self._limits.budget is None:
-            return math.inf if self._ledger.having("new").any() else 0
-        idle = self._ledger.having("new", "paused")
-        return float(np.maximum(self._length - self._ledger.steps[idle], 0).sum() - self._remaining)
+            return math.inf if self._untried else 0
+        paused = self._ledger.steps[self._ledger.having("paused")]
+        left = self._untried * self._length + np.maximum(self._length - paused, 0).sum()
+        return float(left - self._remaining)
+
+    @cached_property
+    def _untried(self) -> float:
+        return float(self._ledger.having("new").sum() + self._limits.unproposed)
 
     @cached_property
     def _has_many_untried(self) -> bool:
         """Whether the budget will run out before the new trials do."""
-        if self._limits.proposing or self._limits.budget is None:
-            return True
-        return bool(self._ledger.having("new").sum() * self._length > 4 * self._remaining)
+        return self._limits.budget is None or self._untried * self._length > 4 * self._remaining
 
     def _odds(self, row: int) -> str:
         seen = self._seen

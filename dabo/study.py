@@ -293,7 +293,7 @@ class Study:
             budget=None if self.budget is None else whole_number("budget", self.budget, 0),
             grace_period=grace_period,
             start_all=self.start_all,
-            proposing=self.proposing and self._pool.space is not None,
+            unproposed=self._pool.unproposed if self.proposing else 0,
             spend_seconds=self.spend_seconds,
             seconds_left=self.seconds_left,
             switch_seconds=self.switch_seconds,

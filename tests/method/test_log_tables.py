@@ -102,6 +102,7 @@ def test_a_curve_table_with_several_tasks(read, tmp_path):
     ("text", "options"),
     [
         ("step,a,b\n1,.9,1.5\n2,.5,1.25\n3,.25,\n", {"mode": "min"}),
+        ("step,a,b,note\n1,.9,1.5,ok\n2,.5,1.25,\n3,.25,,\n", {"mode": "min"}),
         ("t,a,b\n1,.9,1.5\n2,.5,1.25\n3,.25,\n", {"mode": "min"}),
         ("Step,a - loss,a - loss__MIN,b - loss\n1,.9,0,1.5\n2,.5,0,1.25\n3,.25,0,\n", {}),
         ("run,1,2,3\na,.9,.5,.25\nb,1.5,1.25\n", {"mode": "min"}),
@@ -166,6 +167,11 @@ def test_a_step_logged_twice_counts_once(read):
     runs = read("step,loss\n1,9\n2,8\n3,7\n3,6\n4,5\n")
     assert curves(runs) == {"log": [9, 8, 6, 5]}
     assert "logged twice" in runs.notes[0]
+
+
+def test_one_stray_spelling_loses_no_hyperparameter(read):
+    rows = [f"{step},{9 - step},{'Adam.' if step == 0 else 'adam'}" for step in range(12)]
+    assert read("\n".join(["step,loss,optimizer", *rows])).runs[0].config == {"optimizer": "adam"}
 
 
 def test_seconds_and_status(read):

@@ -1,0 +1,77 @@
+from collections import Counter
+
+import pytest
+
+from dabo import Study
+
+
+def run_reviewing(study, toy, can_pause, seconds=lambda config: None):
+    """Drive the study as a scheduler does: a trial keeps its worker while it is told to."""
+    while job := study.ask():
+        step, stop = job.start, job.stop
+        while stop and step < stop:
+            step += 1
+            took = seconds(job.config)
+            study.tell(job.trial, step, toy.loss(job.config, step / study.max_t), seconds=took)
+            if study.seconds_left is not None:
+                study.seconds_left -= took
+            if step == stop:
+                stop = study.review(job.trial, can_pause=can_pause).stop
+    return Counter(decision.action for decision in study.decisions)
+
+
+@pytest.mark.parametrize("budget", [None, 150])
+def test_a_trial_that_cannot_pause_is_only_continued_or_killed(toy, budget):
+    study = Study(max_t=20, budget=budget, candidates=toy.pool(64), seed=0)
+    actions = run_reviewing(study, toy, can_pause=False)
+    assert actions["pause"] == actions["resume"] == 0
+    assert actions["kill"] > 3
+    assert study.best.step == 20
+    assert study.best.value < 0.02
+    assert study.spent == budget or study.spent < 0.3 * 64 * 20
+
+
+def test_a_trial_is_never_resumed_right_after_its_pause(toy):
+    study = Study(max_t=20, budget=150, candidates=toy.pool(64), seed=0)
+    assert run_reviewing(study, toy, can_pause=True)["resume"] > 0
+    moves = [decision for decision in study.decisions if decision.action != "kill"]
+    for first, second in zip(moves, moves[1:], strict=False):  # noqa: RUF007
+        assert (first.action, first.trial) != ("pause", second.trial)
+
+
+def test_costly_switches_are_made_less_often(toy):
+    switches = []
+    for cost in (0, 5):
+        study = Study(max_t=30, budget=250, candidates=toy.pool(64), seed=0)
+        study.switch_seconds = cost
+        switches.append(run_reviewing(study, toy, True, lambda config: 2.0)["resume"])
+    assert switches[1] < switches[0]
+
+
+def test_under_a_clock_the_cheaper_of_two_equal_kinds_gets_the_steps(toy):
+    pool = [config | {"slow": slow} for config in toy.pool(40) for slow in (False, True)]
+    study = Study(max_t=10, candidates=pool, seed=0)
+    study.seconds_left = 300
+    run_reviewing(study, toy, True, lambda config: 10.0 if config["slow"] else 1.0)
+    steps = Counter()
+    for trial in study.trials:
+        steps[trial.config["slow"]] += trial.step
+    assert steps[False] > 4 * steps[True]
+
+
+def test_a_leader_that_only_gets_worse_is_not_finished(toy):
+    study = Study(max_t=50, candidates=[{"x": 0}], seed=0)
+    toy.run(study, lambda config, step: 1 / step + 0.05 * step)
+    assert study.best.step in (4, 5)
+    assert study.trials[0].step < 50
+
+
+def test_one_bad_report_is_not_fatal(toy):
+    pool = [{"x": 0.2, "rate": 0.5}, {"x": 0.7, "rate": 0.4}]
+    study = Study(max_t=20, candidates=pool, seed=0)
+    for step in range(1, 21):
+        study.tell(0, step, toy.loss(pool[0], step / 20))
+    for step in range(1, 6):
+        study.claim(1, step)
+        study.tell(1, step, 50.0 if step == 5 else toy.loss(pool[1], step / 20))
+        assert study.review(1, can_pause=False).action == "continue"
