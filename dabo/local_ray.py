@@ -21,8 +21,10 @@ def loopback_environment() -> Iterator[dict[str, str]]:
     """
     with tempfile.TemporaryDirectory(prefix="dabo-ray-", ignore_cleanup_errors=True) as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-        Path(home, ".ray").mkdir()
-        Path(home, ".ray", "auth_token").write_text(secrets.token_hex(32))
+        token = Path(home, ".ray", "auth_token")  # or Ray makes one, and says so on stderr
+        token.parent.mkdir(mode=0o700)
+        token.touch(mode=0o600)
+        token.write_text(secrets.token_hex(32))
         yield {
             "HOME": home,
             "USERPROFILE": home,
