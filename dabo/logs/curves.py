@@ -47,7 +47,10 @@ def split_runs(
         seconds = None if clock is None else _seconds(clock[0][own], clock[1])
         status = log.statuses.get(name, statuses.get(index))
         runs.append(Run(name, config, steps[own], values[own], seconds, status))
-    return runs + _silent_runs(log, runs, metric), metric, step
+    runs += _failed_at_once(log, runs)
+    if (silent := max(len(log.configs), len(np.unique(ids[usable]))) - len(runs)) > 0:
+        log.notes.append(f"Runs that never reported {metric!r} were left out: {silent:,}.")
+    return runs, metric, step
 
 
 def _fill_down(log: Log, keys: list[str]) -> None:
@@ -136,11 +139,20 @@ def _configs(
             settings = column.groupby(ids).first()
         elif names.plain(name) in names.LEARNING_RATES:
             settings = pd.Series(log.numbers(name)[usable]).groupby(ids).max()
-        else:
+        elif log.is_numeric(name) or (settings := _usual(column, ids)) is None:
             continue
         for index, cell in settings.items():
             configs[index] |= _entries(name, cells.setting(cell, log.decimal))
     return configs
+
+
+def _usual(column: pd.Series, ids: np.ndarray) -> pd.Series | None:
+    """Each run's commonest text, if nearly every row has it: one stray spelling loses no column."""
+    pairs = pd.DataFrame({"run": ids, "cell": roles.hashable(column).array}).value_counts()
+    commonest = pairs[~pairs.index.get_level_values("run").duplicated()]
+    if commonest.sum() < 0.9 * pairs.sum():
+        return None
+    return pd.Series(dict(commonest.index.tolist()))
 
 
 def _entries(name: str, value: Any) -> dict[str, Any]:
@@ -181,13 +193,11 @@ def _seconds(clock: np.ndarray, from_zero: bool) -> np.ndarray | None:
     return np.where(known, seconds, np.median(seconds[known])) if known.any() else None
 
 
-def _silent_runs(log: Log, runs: list[Run], metric: str) -> list[Run]:
+def _failed_at_once(log: Log, runs: list[Run]) -> list[Run]:
     """Of the runs with no report, those that failed are kept: they would fail again."""
-    heard = {run.name for run in runs}
-    silent = [name for name in log.configs if name not in heard]
-    failed = [name for name in silent if log.statuses.get(name) == "failed"]
-    if (unheard := len(silent) - len(failed)) and heard <= log.configs.keys():
-        log.notes.append(f"Runs that never reported {metric!r} were left out: {unheard:,}.")
+    heard, nothing = {run.name for run in runs}, np.zeros(0)
     return [
-        Run(name, log.configs[name], np.zeros(0), np.zeros(0), None, "failed") for name in failed
+        Run(name, config, nothing, nothing, None, "failed")
+        for name, config in log.configs.items()
+        if name not in heard and log.statuses.get(name) == "failed"
     ]

@@ -179,12 +179,15 @@ def _run_columns(log: Log, free: list[str], metric: str | None) -> tuple[dict[st
     if exported:
         name = names.choose(metric, list(exported), log.source, "metric")
         return exported[name], name
-    if metric is not None or any(map(names.is_metric, free)) or not all(map(log.is_numeric, free)):
+    if metric is not None or any(map(names.is_metric, free)):
         return {}, ""
-    steps = names.among(log.columns, names.STEPS)
-    if steps and log.frame[steps[0]].dropna().duplicated().any():
+    curves, steps = list(filter(log.is_numeric, free)), names.among(log.columns, names.STEPS)
+    if log.frame[steps[0]].dropna().duplicated().any() if steps else curves != free:
         return {}, ""
-    curves = free[1:] if free and not steps and _counts(log, free[0]) else free
+    if free and not steps and _counts(log, free[0]):
+        curves = free[1:]
+    # A column that never changes is a hyperparameter beside a metric of unknown name.
+    curves = [column for column in curves if not _is_constant(log, column)]
     if len(curves) < 2:
         return {}, ""
     log.notes.append("Each column is read as a run. To read only one, name it with --metric.")
@@ -195,3 +198,7 @@ def _counts(log: Log, column: str) -> bool:
     """Whether it rises by a fixed whole number, as a step under any name does."""
     gaps = np.unique(np.diff(log.numbers(column)))
     return len(gaps) == 1 and gaps[0] >= 1 and gaps[0] % 1 == 0
+
+
+def _is_constant(log: Log, column: str) -> bool:
+    return len(log.frame) > 1 and log.frame[column].nunique(dropna=False) == 1

@@ -1,5 +1,6 @@
 """What a column's name says about its role."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -51,12 +52,8 @@ _LOWER = set(
         "wer cer fid regret"
     )
 )
-_HIGHER = set(
-    _words(
-        "acc accuracy auc auroc f1 precision recall reward rew return bleu rouge map iou miou "
-        "dice r2 psnr ssim ndcg top1 top5"
-    )
-)
+_SHARES = set(_words("acc accuracy auc auroc f1 precision recall map iou miou dice top1 top5"))
+_HIGHER = _SHARES | set(_words("reward rew return bleu rouge r2 psnr ssim ndcg"))
 _UNDIRECTED = set(_words("value score metric objective curve"))
 _SETTINGS = set(
     _words("config params hp weight scale coef lambda factor steps threshold grad clip fn type")
@@ -91,6 +88,17 @@ def mode_of(metric: str) -> str | None:
     if words & {"neg", "negative", "minus"}:
         return None
     return "min" if words & _LOWER else "max" if words & _HIGHER else None
+
+
+def range_of(metric: str, lowest: float, highest: float) -> tuple[float, float] | None:
+    """The values that a metric can take, where its name and those seen so far agree on them."""
+    if lowest < 0:
+        return None
+    if mode_of(metric) == "min":
+        return 0, math.inf
+    if set(plain(metric).split("_")) & _SHARES and highest <= 100:
+        return 0, 1 if highest <= 1 else 100
+    return None
 
 
 def find(wanted: str, choices: Sequence[str], source: str, option: str) -> str:

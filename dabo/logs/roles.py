@@ -18,7 +18,8 @@ def run_columns(log: Log, wanted: str | None, metric: str | None, step: str | No
         parts = [wanted] if wanted in log.columns else wanted.split(",")
         return given + [names.find(part, log.columns, log.source, "run") for part in parts]
     steps = [step] if step in log.columns else names.among(log.columns, names.STEPS)
-    named = names.among(log.columns, names.RUNS) or names.among(log.columns, names.WEAK_RUNS)
+    filled = [column for column in log.columns if log.frame[column].notna().any()]
+    named = names.among(filled, names.RUNS) or names.among(filled, names.WEAK_RUNS)
     if given:
         ids = group_ids(log, given)
         named = [column for column in named if varies_within(log.frame[column], ids)]
