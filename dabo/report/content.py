@@ -1,0 +1,173 @@
+"""Everything that the page shows, as plain data of bounded size."""
+
+import math
+from bisect import bisect_right
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dabo.decisions import Decision
+from dabo.encoding import flatten
+from dabo.record import Record, Report, TrialRecord
+from dabo.report import analysis, stories
+from dabo.report.importance import Importance, importance
+from dabo.report.sources import decisions_by_trial, is_timed
+from dabo.report.view import COLOURS, thinned, window
+from dabo.tally import Tally
+
+MOST_POINTS = 150_000
+MOST_DECISIONS = 24_000
+MOST_MARKS = 1500
+_LONGEST_TEXT = 300
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A trial, with what is said about it."""
+
+    index: int
+    trial: TrialRecord
+    decisions: list[Decision]
+    state: str
+    story: str
+    best: Report | None
+    loss: float
+    """Its best value, turned so that lower is better; infinite if it has none."""
+
+
+def entries_of(record: Record) -> list[Entry]:
+    """The best first, and a warm start's trials last."""
+    decisions, sign = decisions_by_trial(record), 1 if record.settings["mode"] == "min" else -1
+    entries = []
+    for index, trial in enumerate(record.trials):
+        own, best = decisions[index], stories.best_report(record, trial)
+        state, story = stories.state_of(record, trial, own), stories.story(record, trial, own)
+        loss = sign * best.value if best else math.inf
+        entries.append(Entry(index, trial, own, state, story, best, loss))
+    return sorted(entries, key=lambda one: (one.trial.earlier, one.loss, not one.trial.reports))
+
+
+def summary(record: Record, entries: list[Entry]) -> dict[str, Any]:
+    """The run's figures, which `dabo report --json` prints too."""
+    tally, unit, checks = Tally.of(record), record.settings.get("unit", 1), analysis.checks(record)
+    own = [entry for entry in entries if not entry.trial.earlier]
+    states = Counter(entry.state for entry in own)
+    unlisted = sum(tally.fates.values()) - len(own)
+    states["never started" if record.settings.get("complete") else "waiting"] += unlisted
+    winner = None
+    if own and (best := own[0].best):
+        winner = {"trial": own[0].trial.name, "value": best.value}
+        winner |= {"step": record.progress(best.step), "config": settings_of(own[0].trial)}
+    budget = record.settings.get("budget")
+    return {
+        **{key: record.settings[key] for key in ("metric", "mode", "time_attr")},
+        "complete": bool(record.settings.get("complete")),
+        "winner": winner,
+        "trials": {state: states[state] for state in COLOURS if states[state]},
+        "spent": tally.spent * unit,
+        "budget": budget and budget * unit,
+        "full_cost": tally.full_cost * unit,
+        "saved": tally.saved,
+        "seconds": max(record.updated - record.started, 0) if is_timed(record) else None,
+        "decisions": len(record.decisions),
+        "forecasts_checked": len(checks),
+        "forecasts_held": sum(check.held for check in checks),
+    }
+
+
+def settings_of(trial: TrialRecord) -> dict[str, Any]:
+    flat = flatten(trial.config)
+    unset = {str(key): None for key, value in trial.config.items() if value is None}
+    return unset | {
+        key: value[:_LONGEST_TEXT] if isinstance(value, str) else value
+        for key, value in flat.items()
+    }
+
+
+def effects(entries: list[Entry]) -> Importance | None:
+    started = [entry for entry in entries if entry.trial.reports]
+    return importance([entry.trial.config for entry in started], [one.loss for one in started])
+
+
+def chart_data(record: Record, entries: list[Entry]) -> dict[str, Any]:
+    started = max(1, sum(bool(entry.trial.reports) for entry in entries))
+    longest = max((trial.step for trial in record.trials), default=1)
+    curves = ([report.value for report in trial.reports] for trial in record.trials)
+    checks = thinned(analysis.checks(record), MOST_MARKS)
+    return _rounded(
+        {
+            "metric": record.settings["metric"],
+            "mode": record.settings["mode"],
+            "step": stories.step_name(record),
+            "timed": is_timed(record),
+            "length": record.progress(max(record.settings.get("max_t") or 1, longest)),
+            "window": window(curves, record.settings["mode"])._asdict(),
+            "colours": COLOURS,
+            "trials": [_trial(record, entry, started) for entry in entries],
+            "gains": thinned(analysis.gains(record), MOST_MARKS),
+            "stints": analysis.stints(record),
+            "policy": _policy(record),
+            "checks": [[c.trial, c.low, c.median, c.high, c.actual, c.held] for c in checks],
+        }
+    )
+
+
+def _trial(record: Record, entry: Entry, started: int) -> dict[str, Any]:
+    trial, progress = entry.trial, record.progress
+    reports = thinned(trial.reports, min(600, max(30, MOST_POINTS // started)))
+    if entry.best and entry.best not in reports:
+        reports = sorted([*reports, entry.best])
+    decisions = thinned(entry.decisions, min(200, max(6, MOST_DECISIONS // started)))
+    return {
+        "index": entry.index,
+        "name": trial.name,
+        "state": entry.state,
+        "config": list(settings_of(trial).items()),
+        "steps": [progress(report.step) for report in reports],
+        "values": [report.value for report in reports],
+        "pauses": thinned([progress(step) for step in _pauses(trial)], 50),
+        "decided": len(entry.decisions),
+        "decisions": [
+            {
+                "step": progress(decision.step) if decision.step else None,
+                "action": decision.action,
+                "reason": stories.reason_of(record, decision.reason),
+                "horizon": decision.horizon and progress(decision.horizon),
+                "threshold": decision.threshold,
+                "forecast": decision.forecast,
+            }
+            for decision in decisions
+        ],
+    }
+
+
+def _pauses(trial: TrialRecord) -> list[int]:
+    """The steps at which it left its worker, and later went on."""
+    times = [report.time for report in trial.reports]
+    reached = (bisect_right(times, start) for start in trial.starts[1:])
+    return sorted({trial.reports[count - 1].step for count in reached if count})
+
+
+def _policy(record: Record) -> dict[str, Any]:
+    """The horizon and threshold of each job that a forecast chose."""
+    unit = record.settings.get("unit", 1)
+    chosen = [past for past in record.decisions if past.stop and past.horizon is not None]
+    chosen = thinned(chosen, MOST_MARKS)
+    return {
+        "spent": [past.spent * unit for past in chosen],
+        "task": [past.task_difficulty for past in chosen],
+        "config": [past.config_difficulty for past in chosen],
+        "ahead": [((past.horizon or 0) - past.step) * unit for past in chosen],
+        "threshold": [past.threshold for past in chosen],
+    }
+
+
+def _rounded(data: Any) -> Any:
+    """Nine digits are more than a chart shows, and JSON has no NaN."""
+    if isinstance(data, float | np.floating):
+        return float(f"{data:.9g}") if math.isfinite(data) else None
+    if isinstance(data, dict):
+        return {key: _rounded(value) for key, value in data.items()}
+    return [_rounded(item) for item in data] if isinstance(data, list | tuple) else data

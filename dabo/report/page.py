@@ -1,0 +1,60 @@
+"""The report: one HTML file that needs no network."""
+
+import base64
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from dabo.report import content, stories
+from dabo.report.importance import FEWEST_TRIALS
+from dabo.report.sources import Source, record_of
+from dabo.report.view import COLOURS
+
+_TEMPLATES = Path(__file__).parent / "templates"
+
+
+def write_report(source: Source, path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Write the page to `path`, and return the run's summary figures."""
+    record = record_of(source)
+    entries = content.entries_of(record)
+    summary = content.summary(record, entries)
+    script = "\n".join(_asset(name) for name in ("charts.js", "report.js"))
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.filters |= {"amount": stories.amount, "duration": _duration, "figure": _figure}
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    page = environment.from_string(_asset("report.html")).render(
+        title=Path(source).resolve().name if isinstance(source, str | os.PathLike) else "",
+        summary=summary,
+        step=stories.step_name(record),
+        progress=record.progress,
+        entries=entries,
+        importance=content.effects(entries),
+        fewest_trials=FEWEST_TRIALS,
+        colours=COLOURS,
+        data=content.chart_data(record, entries),
+        style=_asset("report.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_text(page, encoding="utf-8", errors="replace")
+    return summary
+
+
+def _asset(name: str) -> str:
+    return (_TEMPLATES / name).read_text(encoding="utf-8")
+
+
+def _figure(value: Any) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds:.0f} seconds"
