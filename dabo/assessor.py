@@ -23,6 +23,8 @@ CONTEXT = 144
 SHORTLIST = 24
 REAL_MARGIN = 0.004
 """A gain of fewer spreads than this is not worth more compute."""
+TYPICAL_SEARCH = 6
+"""With no budget, a search counts as half done after this many full trials."""
 PROPOSAL = -1
 
 Result = TypeVar("Result")
@@ -112,10 +114,12 @@ class Assessor:
         reach = steps + limits.affordable_steps(ledger.spent, seconds)
         reach = np.minimum(ends, np.maximum(reach, steps + timeline.grid[0]))
 
+        progress = ledger.spent / (limits.budget or ledger.spent + TYPICAL_SEARCH * timeline.length)
+
         def score(outlook: Outlook) -> Assessment:
             ahead = policy.horizons(timeline.length, outlook.config_difficulty, rng)
             horizons = np.minimum(steps + np.maximum(ahead, timeline.grid[0]), reach)
-            margin = policy.margin(outlook.task_difficulty, rng)
+            margin = policy.margin(outlook.task_difficulty, progress, rng)
             targets = np.stack([horizons, ends], 1) / timeline.length
             chances, hopes = outlook.chances(targets, np.array([margin, REAL_MARGIN])).T
             chances[stalled] = hopes[stalled] = 0

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dabo.errors import DaboError
+from dabo.trials import Ledger
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,21 @@ class Limits:
     def must_spend(self) -> bool:
         """Whether a budget ends the run, where otherwise the lack of hopeful trials does."""
         return self.budget is not None or (self.spend_seconds and self.seconds_left is not None)
+
+    def promised(self, ledger: Ledger) -> NDArray[np.int64]:
+        """The trials that must still get their first report."""
+        return np.flatnonzero(ledger.having("new") & (ledger.required | self.start_all))
+
+    def unassigned(self, ledger: Ledger) -> float:
+        """Steps of the budget that are neither spent nor handed out."""
+        if self.seconds_left is not None and self.seconds_left <= 0:
+            return 0
+        return math.inf if self.budget is None else self.budget - ledger.spent - ledger.reserved
+
+    def free(self, ledger: Ledger) -> float:
+        """Unassigned steps, less those held back for promised trials."""
+        held = len(self.promised(ledger)) * max(ledger.stride, self.grace_period)
+        return self.unassigned(ledger) - held
 
     def affordable_steps(
         self, spent: int, step_seconds: NDArray[np.float64] | None

@@ -1,12 +1,12 @@
 """Works out a study's next moves, each with its record, and leaves it to the study to make them."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from dabo.assessor import PROPOSAL, REAL_MARGIN, Assessment, Assessor
 from dabo.decisions import Action, Decision
+from dabo.errors import DaboError
 from dabo.limits import Limits
 from dabo.pool import Config, Pool
 from dabo.rules import Rules, Verdict
@@ -39,7 +39,7 @@ class Planner:
     def next_moves(self, limits: Limits, rng: np.random.Generator) -> list[Move]:
         """Any kills that are due, then the next job if there is one."""
         ledger = self._ledger
-        if self._remaining(limits) <= 0:
+        if limits.unassigned(ledger) <= 0:
             return []
         if move := self._owed(limits):
             return [move]
@@ -57,13 +57,17 @@ class Planner:
         self, trial: int, can_pause: bool, limits: Limits, rng: np.random.Generator
     ) -> list[Move]:
         step = self._ledger.trials[trial].step
-        if self._remaining(limits) <= 0:
-            action: Action = "pause" if can_pause else "kill"
-            return [self._plain(trial, action, "the budget is spent", limits)]
-        if reason := self._debt(trial, limits):
-            return [self._plain(trial, "continue", reason, limits)]
         if not step:
-            return [self._plain(trial, "continue", "it has not reported yet", limits)]
+            raise DaboError(f"trial {trial} has not reported yet, so there is nothing to review")
+        promised = len(limits.promised(self._ledger)) > 0
+        if limits.free(self._ledger) <= 0:
+            action: Action = "pause" if can_pause else "kill"
+            reason = "the budget is spent" + promised * ", but for trials that must get one report"
+            return [self._plain(trial, action, reason, limits)]
+        if debt := self._debt(trial, limits):
+            return [self._plain(trial, "continue", debt, limits)]
+        if promised and can_pause:
+            return [self._plain(trial, "pause", "other trials must get one report first", limits)]
         seen = self._assess(limits, trial, rng)
         rules = Rules(self._ledger, limits, seen, self._growth)
         last_hope = self._assessor.memory.hopes.get(trial, 0.0)
@@ -95,9 +99,8 @@ class Planner:
     def _owed(self, limits: Limits) -> Move | None:
         """A job that needs no forecast: a promised first report, or a debt to a started trial."""
         ledger = self._ledger
-        promised = ledger.having("new") & (ledger.required | limits.start_all)
-        if promised.any():
-            return self._plain(int(promised.argmax()), "start", "it must get one report", limits)
+        if len(promised := limits.promised(ledger)):
+            return self._plain(int(promised[0]), "start", "it must get one report", limits)
         steps, length = ledger.steps, timeline_of(ledger, limits.max_t).length
         suspects = ledger.having("paused") & ((steps < limits.grace_period) | (steps >= length))
         for trial in np.flatnonzero(suspects).tolist():
@@ -168,11 +171,5 @@ class Planner:
         if action not in ("start", "resume", "continue"):
             return None
         stop = timeline_of(self._ledger, limits.max_t).next_stop(step, self._growth)
-        return int(min(max(stop, limits.grace_period), step + self._remaining(limits)))
-
-    def _remaining(self, limits: Limits) -> float:
-        if limits.seconds_left is not None and limits.seconds_left <= 0:
-            return 0
-        if limits.budget is None:
-            return math.inf
-        return limits.budget - self._ledger.spent - self._ledger.reserved
+        room = limits.free(self._ledger) if step else limits.unassigned(self._ledger)
+        return int(min(max(stop, limits.grace_period), step + room))

@@ -23,6 +23,8 @@ class Policy:
     """Each decision scales the horizons by a uniform draw from here to 1."""
     margin_jitter: float = 0.0
     """Each decision moves the margin by up to this many decades either way."""
+    margin_decay: float = 0.0
+    """Decades by which the margin shrinks over the search, as the large gains run out."""
     growth: float = 0.3
     """A job runs for one grid point, plus this share of the points so far."""
     thrift: float = 0.0
@@ -37,9 +39,10 @@ class Policy:
         share = share * rng.uniform(self.shortest_share, 1)
         return np.maximum(1, np.floor(length * share)).astype(np.int64)
 
-    def margin(self, task_difficulty: float, rng: np.random.Generator) -> float:
-        jitter = self.margin_jitter * rng.uniform(-1, 1)
-        return float(10 ** (self.log_margin + self.margin_slope * task_difficulty + jitter))
+    def margin(self, task_difficulty: float, progress: float, rng: np.random.Generator) -> float:
+        exponent = self.log_margin + self.margin_slope * task_difficulty
+        exponent += self.margin_jitter * rng.uniform(-1, 1) - self.margin_decay * progress
+        return float(10**exponent)
 
     def scores(
         self, chances: NDArray[np.float64], points: NDArray[np.int64], rng: np.random.Generator
@@ -53,11 +56,12 @@ POLICIES = {
     "default": Policy(
         alpha=0.2,
         easy=4,
-        log_margin=-1.6,
+        log_margin=-0.9,
         margin_slope=0.1,
         shortest_share=0.7,
         margin_jitter=0.7,
-        thrift=0.5,
+        margin_decay=1.2,
+        thrift=0.6,
     ),
     "paper": Policy(alpha=1 / 32, log_margin=-1, margin_slope=-1 / 4),
     "mfpi-random": Policy(

@@ -13,14 +13,17 @@ from dabo.limits import Limits
 from dabo.timeline import ENDLESS_REPORTS
 from dabo.trials import Ledger
 
+FIRST_LOOKS = 4
+"""Trials that start before any goes on: fewer give the history no scale to speak of."""
 HOPELESS = 0.001
 """Below this chance to win, a trial is killed although it could wait."""
+UNLIKELY = 0.05
 REPORTS_BEFORE_KILL = 3
-REAL_CHANCE = 0.02
+REAL_CHANCE = 0.003
 """With no budget, the chance to win that earns a new trial its first step."""
 DEPTH_COST = 4.0
 """A trial near its end needs this many times more, as its jobs are that much longer."""
-PATIENCE = 8
+PATIENCE = 3
 """The chance needed doubles once this many full trials are spent; later in a pool of over 64."""
 MOST_OF_POOL = 0.35
 """With no budget, only the leader runs once this share of all the pool's steps is spent."""
@@ -48,8 +51,7 @@ class Rules:
         self._ledger, self._limits, self._seen, self._growth = ledger, limits, assessment, growth
         self._length = assessment.timeline.length
         self._left = np.maximum(self._length - assessment.steps, 0)
-        budget = math.inf if limits.budget is None else limits.budget
-        self._remaining = budget - ledger.spent - ledger.reserved
+        self._remaining = limits.free(ledger)
         trials = assessment.trials
         self._idle = (trials == PROPOSAL) | ledger.having("new", "paused")[trials]
 
@@ -58,9 +60,12 @@ class Rules:
         leader = self._unfinished_leader
         worthy = self._idle & (self._left > 0) & self._has_real_chance
         # Prefer a trial that the budget could see through, should it take the lead.
-        finishable = worthy & (self._left <= self._remaining)
-        if finishable.any():
-            worthy = finishable
+        preferences = [self._left <= self._remaining]
+        if np.count_nonzero(self._ledger.steps) < FIRST_LOOKS:
+            preferences.append(self._seen.steps == 0)
+        for preferred in preferences:
+            if (worthy & preferred).any():
+                worthy = worthy & preferred
         row = int(np.where(worthy, self._seen.scores, -1).argmax()) if worthy.any() else None
         if leader is not None and self._idle[leader] and (row is None or self._crowds_out(row)):
             return Verdict(leader, "resume", "it leads, and the leader is trained to its end")
@@ -106,7 +111,7 @@ class Rules:
         return verdicts
 
     def kill(self, row: int) -> Verdict:
-        if self._seen.hopes[row] >= REAL_CHANCE and self._pool_is_spent:
+        if self._seen.hopes[row] >= UNLIKELY and self._pool_is_spent:
             reason = f"the search has had its share of steps, and it has {self._hope(row)}"
             return Verdict(row, "kill", reason, on_hope=True)
         return Verdict(row, "kill", f"it has only {self._hope(row)}", on_hope=True)
@@ -148,7 +153,7 @@ class Rules:
             return np.ones(len(self._left), dtype=bool)
         depth = 1 + (DEPTH_COST - 1) * np.sqrt(self._seen.steps / self._length)
         pool = 0 if self._limits.unproposed else len(self._ledger.trials)
-        patience = max(PATIENCE, math.sqrt(pool)) * self._length
+        patience = PATIENCE * math.sqrt(max(1, pool / 64)) * self._length
         needed = REAL_CHANCE * depth * (1 + (self._ledger.spent / patience) ** 2)
         return (self._seen.hopes >= needed) & (not self._pool_is_spent)
 
@@ -172,7 +177,7 @@ class Rules:
         row = seen.row(index)
         if self._limits.budget is not None and self._limits.budget < (self._limits.max_t or 0):
             return None
-        if seen.hopes[row] < DEPTH_COST * REAL_CHANCE:
+        if seen.hopes[row] < UNLIKELY:
             if self._is_endless(row):
                 return None
             latest = ledger.trials[index].values[-1]

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +22,10 @@ from dabo.pool import Pool
 from dabo.space import Space
 from dabo.timeline import ENDLESS_REPORTS, Timeline, timeline_of
 from dabo.trials import Best, Ledger, Trial
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 MOST_FAILURES = 3
 
@@ -206,6 +210,16 @@ class Study:
         if step > timeline.length:
             timeline = Timeline(step, timeline.stride, known=False)
         return self._assessor.forecast(timeline, trial, step)
+
+    def decision_table(self) -> "DataFrame":
+        from dabo.report import decision_table
+
+        return decision_table(self)
+
+    def plot(self) -> "Figure":
+        from dabo.report import plot
+
+        return plot(self)
 
     def save(self, path: str | Path) -> None:
         """Write everything, jobs that are out included, to one JSON file."""

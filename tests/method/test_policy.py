@@ -12,8 +12,8 @@ def test_the_paper_policy_has_the_published_constants_and_no_randomness():
         # 100 e^(-1/32) = 96.9 and 100 e^(-8/32) = 77.9
         assert paper.horizons(100, np.array([1.0, 8.0]), rng).tolist() == [96, 77]
         assert paper.horizons(1, np.array([8.0]), rng).tolist() == [1]
-        assert paper.margin(4, rng) == pytest.approx(0.01)
-        assert paper.margin(8, rng) == pytest.approx(0.001)
+        assert paper.margin(4, 0.5, rng) == pytest.approx(0.01)
+        assert paper.margin(8, 0.5, rng) == pytest.approx(0.001)
 
 
 def test_mfpi_random_draws_uniformly_whatever_the_difficulty():
@@ -21,7 +21,7 @@ def test_mfpi_random_draws_uniformly_whatever_the_difficulty():
     horizons = np.array([policy.horizons(100, np.array([1.0, 8.0]), rng) for _ in range(2000)])
     assert (horizons[:, 0] == horizons[:, 1]).all()
     assert np.quantile(horizons, [0, 0.5, 1]) == pytest.approx([1, 50, 100], abs=3)
-    exponents = np.log10([policy.margin(8, rng) for _ in range(2000)])
+    exponents = np.log10([policy.margin(8, 0.5, rng) for _ in range(2000)])
     assert np.quantile(exponents, [0, 0.5, 1]) == pytest.approx([-4, -2.5, -1], abs=0.1)
 
 
@@ -29,8 +29,8 @@ def test_the_default_policy_really_adapts():
     policy = POLICIES["default"]
     easy, hard = policy.horizons(100, np.array([1.0, 8.0]), np.random.default_rng(0))
     assert hard < 0.6 * easy
-    assert policy.margin(8, np.random.default_rng(0)) > 2 * policy.margin(
-        1, np.random.default_rng(0)
+    assert policy.margin(8, 0.5, np.random.default_rng(0)) > 2 * policy.margin(
+        1, 0.5, np.random.default_rng(0)
     )
 
 

@@ -75,3 +75,16 @@ def test_one_bad_report_is_not_fatal(toy):
         study.claim(1, step)
         study.tell(1, step, 50.0 if step == 5 else toy.loss(pool[1], step / 20))
         assert study.review(1, can_pause=False).action == "continue"
+
+
+@pytest.mark.parametrize("can_pause", [False, True])
+def test_a_tight_budget_still_gives_every_promised_trial_a_report(toy, can_pause):
+    study = Study(max_t=12, budget=16, candidates=toy.pool(8), seed=0, start_all=True)
+    run_reviewing(study, toy, can_pause)
+    assert all(trial.steps for trial in study.trials)
+    assert study.spent == 16
+
+
+def test_the_first_trial_does_not_run_alone(toy):
+    jobs = toy.run(Study(max_t=27, budget=45, candidates=toy.pool(20), seed=0), jobs=4)
+    assert [job.start for job in jobs] == [0, 0, 0, 0]

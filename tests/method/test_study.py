@@ -48,7 +48,7 @@ def test_with_no_budget_it_ends_by_itself_with_the_leader_trained(toy, candidate
     study = Study(SPACE, max_t=20, candidates=candidates and toy.pool(candidates), seed=0)
     toy.run(study)
     assert study.done
-    assert study.spent < 0.3 * 64 * 20
+    assert study.spent < (0.3 if candidates else 0.7) * 64 * 20
     assert study.trials[study.best.trial].status == "finished"
     assert study.best.value < 0.01
     assert {trial.status for trial in study.trials} <= {"new", "finished", "killed"}
