@@ -76,6 +76,10 @@ def extrapolate(  # type: ignore[misc]
         )
     if bounds is not None and not bounds[0] < bounds[1]:
         raise DaboError(f"bounds must be (lowest, highest), got {bounds!r}")
+    if bounds is not None and any(
+        ((c < bounds[0]) | (c > bounds[1]))[np.isfinite(c)].any() for c in curves
+    ):
+        raise DaboError(f"a curve has values outside the bounds {bounds!r}")
     override, network = _override(difficulty), load_model(model)
 
     asked = [_ask(sign * c, s, t) for c, s, t in zip(curves, all_steps, targets, strict=True)]

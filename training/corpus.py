@@ -1,9 +1,10 @@
 """Reads folders of curve tables into clean real tasks."""
 
 import json
+import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dabo.encoding import flatten
 from dabo.errors import DaboError
+from dabo.logs import read_runs
 from dabo.training.tables import read_parquet
 
 COLUMNS = ("task", "config", "mode", "curve")
 MIN_RUNS = 8
 MIN_STEPS = 3
 SAMPLE = Path(__file__).parent / "data"
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -41,19 +45,29 @@ class RealTask:
         return np.flatnonzero(self.lengths >= steps)
 
 
-def read_corpus(paths: Sequence[Path]) -> list[RealTask]:
-    """Read Parquet curve tables, or folders of them, dropping what is too small to learn from."""
+def read_corpus(paths: Sequence[Path], **log_options: str | None) -> list[RealTask]:
+    """Read curve tables, folders of them, or logs, dropping what is too small to learn from.
+
+    Anything that is not a curve table is one task, which `dabo.logs.read_runs` reads with
+    `log_options`.
+    """
     tasks = []
-    for source, files in _find_sources(paths):
-        runs = pd.concat([_read_runs(file) for file in files])
-        tasks += [_clean(source, str(name), rows) for name, rows in runs.groupby("task")]
+    for path in dict.fromkeys(path.resolve() for path in paths):
+        sources = dict(_find_tables(path))
+        for source, files in sources.items():
+            runs = pd.concat([_read_table(file) for file in files])
+            tasks += [_clean(source, str(name), rows) for name, rows in runs.groupby("task")]
+        if not sources:
+            tasks.append(_clean(path.parent.name, path.stem, _read_logs(path, log_options)))
     usable = [task for task in tasks if task is not None]
+    if usable and len(usable) < len(tasks):
+        log.warning("Left out %d tasks that are flat or too small.", len(tasks) - len(usable))
     if not usable:
         raise DaboError(
             f"the corpus in {', '.join(map(str, paths))} is empty: it needs a task with at least "
             f"{MIN_RUNS} different runs of {MIN_STEPS} or more steps"
         )
-    return usable
+    return list(_named_apart(usable))
 
 
 def task_weights(tasks: Sequence[RealTask], emphasis: Mapping[str, float]) -> np.ndarray:
@@ -70,20 +84,48 @@ def task_weights(tasks: Sequence[RealTask], emphasis: Mapping[str, float]) -> np
     return weights / weights.sum()
 
 
-def _find_sources(paths: Sequence[Path]) -> Iterator[tuple[str, list[Path]]]:
-    for path in paths:
-        if not path.exists():
-            raise DaboError(f"the corpus {path} does not exist")
-        files = sorted(path.glob("*.parquet")) if path.is_dir() else [path]
-        if not files:
-            raise DaboError(f"the corpus in {path} is empty: it holds no .parquet curve table")
-        parts = [file for file in files if file.stem.startswith("part-")]
-        if parts:
-            yield path.resolve().name, parts
-        yield from ((file.stem, [file]) for file in files if file not in parts)
+def _named_apart(tasks: Sequence[RealTask]) -> Iterator[RealTask]:
+    """Two folders may each hold a `runs.parquet` or a `metrics.csv`."""
+    seen: Counter[tuple[str, str]] = Counter()
+    for task in tasks:
+        seen[task.source, task.name] += 1
+        count = seen[task.source, task.name]
+        yield task if count == 1 else replace(task, name=f"{task.name} ({count})")
 
 
-def _read_runs(path: Path) -> pd.DataFrame:
+def _find_tables(path: Path) -> Iterator[tuple[str, list[Path]]]:
+    """Each source's curve tables, if `path` holds any."""
+    if not path.exists():
+        raise DaboError(f"the corpus {path} does not exist")
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    if not files:
+        raise DaboError(f"the corpus in {path} is empty: the folder has no files")
+    files = [f for f in files if f.suffix.lower() == ".parquet" and not f.name.startswith(".")]
+    if not any(map(_is_curve_table, files)):
+        return
+    parts = [file for file in files if file.stem.startswith("part-")]
+    if parts:
+        yield parts[0].parent.name, parts
+    yield from ((file.stem, [file]) for file in files if file not in parts)
+
+
+def _is_curve_table(path: Path) -> bool:
+    """One run a row, where a log has one report a row."""
+    names = {name.strip().lower() for name in read_parquet(path).column_names}
+    return "curve" in names or (len(names & set(COLUMNS)) > 1 and "step" not in names)
+
+
+def _read_logs(path: Path, options: Mapping[str, str | None]) -> pd.DataFrame:
+    logged = read_runs(path, **options)
+    for note in logged.notes:
+        log.warning(note)
+    configs = [flatten(run.config) for run in logged.runs]
+    curves = [curve.astype(np.float32) for curve in logged.aligned()[1]]
+    columns = {"config": list(map(json.dumps, configs)), "parsed": configs, "curve": curves}
+    return pd.DataFrame(columns).assign(mode=logged.mode)
+
+
+def _read_table(path: Path) -> pd.DataFrame:
     runs = read_parquet(path).to_pandas().rename(columns=lambda name: name.strip().lower())
     if missing := [name for name in COLUMNS if name not in runs]:
         raise DaboError(
@@ -96,7 +138,7 @@ def _read_runs(path: Path) -> pd.DataFrame:
     if runs["task"].isna().any():
         raise DaboError(f"{path} has a run with no task")
     try:
-        runs["curve"] = [np.fromiter(curve, np.float32) for curve in runs["curve"]]
+        runs["curve"] = [_numbers(curve) for curve in runs["curve"]]
     except (TypeError, ValueError) as error:
         raise DaboError(f"{path}: each curve must be a list of numbers ({error})") from error
     try:
@@ -104,6 +146,13 @@ def _read_runs(path: Path) -> pd.DataFrame:
     except (TypeError, ValueError) as error:
         raise DaboError(f"{path}: each config must be a JSON object as text ({error})") from error
     return runs
+
+
+def _numbers(curve: Any) -> np.ndarray:
+    if np.ndim(curve) != 1:
+        raise TypeError(f"found {curve!r:.30}")
+    with np.errstate(over="ignore"):  # too large for float32 is diverged
+        return np.asarray(curve, np.float32)
 
 
 def _clean(source: str, name: str, runs: pd.DataFrame) -> RealTask | None:

@@ -1,4 +1,4 @@
-"""Runs the stages in order, skips those that are done, and refuses to mix two runs in one folder."""
+"""Runs the stages in order, and skips those that are done."""
 
 import hashlib
 import logging

@@ -45,7 +45,7 @@ def encode_configs(task: RealTask) -> Tensor:
 
 
 class RealPrior:
-    """Real curves with their real configurations. Unless `plain`, cut short and warped at random."""
+    """Real curves and configurations. Unless `plain`, cut short and warped at random."""
 
     def __init__(
         self,

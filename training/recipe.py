@@ -13,6 +13,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    field_validator,
     model_validator,
 )
 
@@ -71,6 +72,15 @@ class ForecasterSection(Section, Generic[Network]):
     optimisation: Optimisation
     init: str | None = None
     """Weights to start from, or "bundled". Their network replaces `network`."""
+
+    @field_validator("network")
+    @classmethod
+    def _buildable(cls, network: Any) -> Any:
+        if min(network.width, network.layers, network.heads, network.bins) < 1:
+            raise ValueError("width, layers, heads and bins start at 1")
+        if network.width % network.heads:
+            raise ValueError("width must be a multiple of heads")
+        return network
 
 
 class ModelSection(Section, Generic[Network]):

@@ -1,4 +1,4 @@
-"""The first stage's output: every clean run, with its difficulty labels and its side of the split."""
+"""The first stage's output: every clean run, its difficulty labels and its side of the split."""
 
 import hashlib
 import json

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
+from dabo.cli.log_options import Metric, Mode, RunColumn, Step, StudyName
 from dabo.errors import DaboError
 
 Workers = Annotated[
@@ -47,6 +48,11 @@ def train(
     address: Address = None,
     name: Annotated[str | None, Option(help="Name of the weights file. [default: MODEL]")] = None,
     out: Annotated[Path, Option(help="The work folder. Run again to resume.")] = Path("dabo-train"),
+    metric: Metric = None,
+    mode: Mode = None,
+    step: Step = None,
+    run: RunColumn = None,
+    study: StudyName = None,
     as_json: AsJson = False,
 ) -> None:
     """Train a forecaster: corpus, diffusion prior, synthetic curves, then the network."""
@@ -65,7 +71,8 @@ def train(
         changes.append(f"forecaster.init={json.dumps(start)}")
     settings = load_recipe(recipe or ("adapt" if init else "default"), model, changes)
     jobs = Jobs(settings, model, out.resolve(), name or model)
-    tasks = read_corpus(corpus) if corpus else None
+    log_options = {"metric": metric, "mode": mode, "step": step, "run": run, "study": study}
+    tasks = read_corpus(corpus, **log_options) if corpus else None
     with Cluster(workers, gpu, address) as cluster:
         results = run_pipeline(jobs, cluster, tasks, stage or ())
     if as_json:

@@ -15,7 +15,7 @@ MOST_RUNS = 192
 GUIDES = 2
 GROUPS = (6, 3, 11)
 """The numbers in the task's, the configuration's and the curve's conditions."""
-SIZE_COLUMNS = slice(0, SIZES)
+SIZE_COLUMNS, DIFFICULTY_COLUMNS = slice(0, SIZES), slice(-3, None)
 LEVEL, SWING, JITTER, FIRST, END, BEST = range(6)
 """Columns of the curve's conditions. The last three are measured from the level, in swings."""
 _CENTRE = torch.tensor([3.5, -1.5, -2.5] + [0.0] * (GROUPS[2] - SIZES))

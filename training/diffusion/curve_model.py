@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from sklearn.mixture import GaussianMixture
 from torch import Tensor
@@ -57,7 +58,7 @@ def fit_mixture(proxies: Tensor, seed: int) -> dict[str, Any]:
     mixtures = [
         GaussianMixture(size, reg_covar=1e-3, random_state=seed).fit(points)
         for size in MIXTURE_SIZES
-        if size <= len(points)
+        if size <= len(np.unique(points, axis=0))
     ]
     best = min(mixtures, key=lambda mixture: mixture.bic(points))
     return {

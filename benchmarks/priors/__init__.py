@@ -1,0 +1,1 @@
+"""How good the learned priors are, and how fast they are sampled."""

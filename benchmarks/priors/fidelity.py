@@ -1,0 +1,147 @@
+"""How close the task diffusion prior is to real curves that it never saw.
+
+Run as `python -m dabo.benchmarks.priors.fidelity WORK_FOLDER`.
+"""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+import typer
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from dabo.benchmarks.priors import distances
+from dabo.difficulty import curve_features, levels
+from dabo.training.corpus import read_corpus
+from dabo.training.diffusion import conditions, task_model
+from dabo.training.diffusion.process import cosine, sample
+from dabo.training.diffusion.shapes import POINTS, from_shapes
+from dabo.training.diffusion.task_shards import read_shard
+from dabo.training.diffusion.unet import UNet, load_unet
+from dabo.training.loop import seeded
+from dabo.training.parametric import ParametricPrior
+from dabo.training.real import RealPrior, on_task_scale
+from dabo.training.stored_corpus import Corpus, whole_curves
+
+CURVES = 5000
+TASKS = 1000
+STEPS = 6
+MOVING = 0.1
+"""Flat curves are all alike, so only those with this standard deviation can be told from copies."""
+
+
+def measure(
+    work: Path, unseen: Sequence[Path] = (), picture: Path | None = None
+) -> dict[str, object]:
+    """`unseen` are more curve tables to measure from, beside the sources that were kept aside."""
+    corpus = Corpus.load(work / "corpus" / "runs.parquet")
+    generator = seeded(0)
+    synthetic: list[task_model.SyntheticTask] = []
+    for path in sorted((work / f"{task_model.KIND}-shards").glob("part-*.parquet")):
+        synthetic += read_shard(path) if len(synthetic) < TASKS else []
+    pool = len(synthetic[0].curves)
+    parametric = [
+        curves
+        for _ in range(len(synthetic) // 4)
+        for curves in ParametricPrior().draw(4, pool, conditions.TIMES, generator).curves
+    ]
+    sides = {
+        "real": [whole_curves(task) for task in corpus.validation],
+        "diffusion": [on_task_scale(task.curves.sinh()) for task in synthetic],
+        "parametric": [on_task_scale(curves) for curves in parametric],
+        "training corpus": [whole_curves(task) for task in corpus.training],
+    }
+    drawn = {name: _draw_evenly(tasks, generator) for name, tasks in sides.items()}
+    figures: dict[str, object] = {}
+    references = {name: drawn[name] for name in ("real", "training corpus")}
+    for path in unseen:
+        tasks = [whole_curves(task) for task in read_corpus([path])]
+        references[path.stem] = _draw_evenly(tasks, seeded(1))
+    for reference, real in references.items():
+        pairs = {
+            n: distances.standardised(real, c)
+            for n, c in drawn.items()
+            if n not in (reference, "real")
+        }
+        figures[f"from {reference}"] = {
+            name: {
+                "frechet": distances.frechet_distance(*pair),
+                "mmd2": distances.squared_mmd(*pair),
+            }
+            for name, pair in pairs.items()
+        }
+    figures["nearest training curve"] = _novelty(drawn, torch.cat(sides["training corpus"]))
+    unet = load_unet(work / f"{task_model.KIND}.safetensors", task_model.KIND)
+    figures["asked for harder"] = steering(unet, RealPrior(corpus.validation), generator)
+    if picture:
+        _draw_picture({name: sides[name] for name in list(sides)[:3]}, generator, picture)
+    return figures
+
+
+def steering(unet: UNet, real: RealPrior, generator: torch.Generator) -> dict[str, float]:
+    """How often a curve comes out harder when only its difficulty conditions are raised.
+
+    Both curves of a pair share their starting noise, and their level, swing and jitter.
+    """
+    harder = []
+    for _ in range(20):
+        template = conditions.draw_template(real, generator)
+        noise = torch.randn(template.shapes.shape, generator=generator)
+        guides = template.guides.expand(len(noise), -1, -1)
+        found = []
+        for shift in (-0.5, 0.5):
+            curve = template.curve.clone()
+            curve[:, conditions.DIFFICULTY_COLUMNS] += shift
+            told = conditions.join(template.task, template.config, curve)
+            shapes = sample(unet, cosine, noise, guides, told, STEPS)
+            curves = from_shapes(shapes, curve[:, conditions.SIZE_COLUMNS])
+            found.append(curve_features(levels(curves), torch.full((len(curves),), POINTS)))
+        harder.append(torch.stack([found[1] > found[0], found[1] < found[0]]))
+    rose, fell = torch.cat(harder, 1).sum(1)
+    return dict(
+        zip(("slope", "volatility", "saturation"), (rose / (rose + fell)).tolist(), strict=True)
+    )
+
+
+def _draw_evenly(tasks: Sequence[Tensor], generator: torch.Generator) -> np.ndarray:
+    finite = [curves[curves.isfinite().all(1)] for curves in tasks]
+    weights = torch.cat([torch.ones(len(curves)) / len(curves) for curves in finite])
+    return torch.cat(finite)[torch.multinomial(weights, CURVES, True, generator=generator)].numpy()
+
+
+def _novelty(drawn: dict[str, np.ndarray], training: Tensor) -> dict[str, dict[str, float]]:
+    """A training curve is compared with the other training curves, as a yardstick."""
+    known = training[training.isfinite().all(1)].numpy()
+    figures = {}
+    for name in ("diffusion", "training corpus", "real"):
+        moving = drawn[name][drawn[name].std(1) > MOVING][:1000]
+        gaps = distances.nearest_distances(moving, known, skip=int(name == "training corpus"))
+        figures[name] = {"median": float(np.median(gaps)), "least": float(gaps.min())}
+    return figures
+
+
+def _draw_picture(sides: dict[str, list[Tensor]], generator: torch.Generator, path: Path) -> None:
+    figure = Figure(figsize=(9, 7), layout="constrained")
+    panels = figure.subplots(4, len(sides), sharex=True, sharey=True)
+    for column, (name, tasks) in zip(panels.T, sides.items(), strict=True):
+        column[0].set_title("real, kept aside" if name == "real" else name)
+        for panel, pick in zip(
+            column, torch.randperm(len(tasks), generator=generator), strict=False
+        ):
+            rows = torch.randperm(len(tasks[pick]), generator=generator)[:30]
+            panel.plot(range(1, POINTS + 1), tasks[pick][rows].T, linewidth=0.7)
+            panel.set_ylim(-0.2, 7)
+    figure.supxlabel("point")
+    figure.supylabel("value on the task's scale (0 is its best)")
+    figure.savefig(path, dpi=90)
+
+
+def main(work: Path, unseen: list[Path] | None = None, picture: Path | None = None) -> None:
+    typer.echo(json.dumps(measure(work, unseen or (), picture), indent=2))
+
+
+if __name__ == "__main__":
+    typer.run(main)

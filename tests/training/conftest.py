@@ -1,0 +1,50 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dabo.cli import main
+from dabo.training.corpus import SAMPLE, read_corpus
+
+
+@pytest.fixture(scope="session")
+def sample_tasks():
+    return read_corpus([SAMPLE])
+
+
+@pytest.fixture
+def curve_rows():
+    """Makes a task whose final loss is lowest near lr = 0.3."""
+
+    def make(task="mine", runs=24, steps=12, seed=0):
+        rates, time = np.random.default_rng(seed).random(runs), np.arange(1, steps + 1)
+        curves = (rates[:, None] - 0.3) ** 2 + 1 / time
+        configs = [json.dumps({"lr": rate}) for rate in rates]
+        return pd.DataFrame({"task": task, "config": configs, "mode": "min", "curve": list(curves)})
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def tiny_work(tmp_path_factory):
+    """A work folder in which both models were trained without Ray. Do not write to it."""
+    out = tmp_path_factory.mktemp("tiny")
+    for model in ("da-pfn", "cd-pfn"):
+        with pytest.raises(SystemExit) as ended:
+            main(["train", "--recipe=tiny", f"--model={model}", "--workers=0", f"--out={out}"])
+        assert ended.value.code == 0
+    return out
+
+
+@pytest.fixture
+def dabo(capsys):
+    """Runs a command, and returns its JSON, or else its one line of error."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([*map(str, arguments), "--json"])
+        return ended.value.code or json.loads(capsys.readouterr().out)
+
+    return run
