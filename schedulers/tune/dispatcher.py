@@ -1,6 +1,7 @@
 """Decides which trials have workers: fills free slots, ends idle trials, and ends the run."""
 
 import time
+from collections import Counter
 from typing import Any
 
 from ray.tune.experiment import Trial
@@ -14,6 +15,7 @@ from dabo.schedulers.tune.stopwatch import Stopwatch
 BUDGET_SPENT = "the budget was spent"
 _SNAPSHOT_SHARE = 0.02
 _DRAWN_AT_A_STALL = 8
+_MOST_FAILURES = 30
 
 
 class Dispatcher:
@@ -27,6 +29,9 @@ class Dispatcher:
         self._leaving: set[int] = set()
         self._over: set[int] = set()
         self._has_news = True
+        self._has_released = False
+        self._silent_ends: Counter[int] = Counter()
+        """Trials that ended with no report, by the steps spent at the time."""
         self._snapshot_owed = False
         self._next_snapshot = 0.0
 
@@ -34,6 +39,7 @@ class Dispatcher:
         """Free the trial's slot at once, so that its successor can take over its actor."""
         if self._busy.pop(index, None) is not None:
             self._leaving.add(index)
+            self._has_released = True
         self._has_news = True
 
     def news(self) -> None:
@@ -42,9 +48,11 @@ class Dispatcher:
     def ended(self, index: int) -> None:
         self.release(index)
         self._over.add(index)
+        trial = self._ledger.record.trials[index]
+        if trial.starts and not trial.reports:
+            self._silent_ends[self._ledger.study.spent] += 1
 
     def turn(self) -> None:
-        self._notice_failures()
         if self._slots.refresh() or self._has_news:
             self._has_news = False
             self._fill()
@@ -53,7 +61,7 @@ class Dispatcher:
                 self._start(index, trial)
         self._snapshot_new_trials()
 
-    def _notice_failures(self) -> None:
+    def notice_failures(self) -> None:
         """No hook tells of every failure: a refused actor reuse, for one, has none."""
         for index in [*self._busy, *self._leaving]:
             trial = self._pool.trials[index]
@@ -68,6 +76,12 @@ class Dispatcher:
 
     def _fill(self) -> None:
         if self._ledger.record.settings["complete"]:
+            return
+        silent_in_a_row = self._silent_ends[self._ledger.study.spent]
+        if self._pool.samples is None and silent_in_a_row >= _MOST_FAILURES:
+            # Failures cost no budget, so with endless samples nothing else would end the run.
+            if not self._busy:
+                self.conclude(f"{_MOST_FAILURES} trials in a row ended before their first report")
             return
         self._draw(self._pool.shortfall(stalled=False))
         while self._has_room():
@@ -123,7 +137,7 @@ class Dispatcher:
 
     def _start(self, index: int, trial: Trial) -> None:
         self._ledger.started(index)
-        self._stopwatch.start(index)
+        self._stopwatch.start(index, typical=self._has_released or not self._tune.reuses_actors)
         self._tune.start(trial)
 
     def _why_over(self) -> str:
@@ -139,7 +153,7 @@ class Dispatcher:
 
     def stopped_by_tune(self) -> None:
         """Close the books after a time budget, a stopper or `fail_fast`, which call no hook."""
-        self._notice_failures()
+        self.notice_failures()
         timed_out = self._tune.seconds_left == 0
         self.conclude(self._why_over() if timed_out else "Tune stopped the whole experiment")
         for trial in self._pool.trials.values():
@@ -189,11 +203,13 @@ class FirstComeDispatcher:
         if self._pool.trials[index].status == Trial.PENDING:
             self._controller.stop_trial(self._pool.trials[index])
 
-    def turn(self) -> None:
+    def notice_failures(self) -> None:
         for trial in self._controller.get_live_trials():
             index = self._pool.index(trial)
             if trial.status == Trial.ERROR:
                 self._ledger.end(index, "failed", failure_reason(trial), final=False)
+
+    def turn(self) -> None:
         if self._ledger.budget_spent:
             self._controller.search_alg.set_finished()
         trials = self._pool.trials

@@ -1,5 +1,6 @@
 """Where a trial can be paused without losing work."""
 
+import math
 from collections import Counter
 
 from ray.tune import Trainable
@@ -14,6 +15,8 @@ from dabo.schedulers.tune.settings import Settings, warn
 _HOW = "see docs/resumable.md, or pass pause=False to silence this"
 _REPORTS_BEFORE_WARNING = 50
 _CHECKPOINTS_PER_TRIAL = 3
+_FEW_REPORTS = 3
+_LITTLE_TO_LOSE = 0.25
 
 
 def overrides(trainable: type, method: str) -> bool:
@@ -30,10 +33,14 @@ class PauseGuard:
         self._since_checkpoint: Counter[int] = Counter()
         self._interval = 0
         """Reports from one checkpoint to the next, as last seen."""
-        self._saves = not self._is_function or any(t.checkpoints for t in ledger.record.trials)
+        self._warned = False
+        self._saves_midway = not self._is_function or any(
+            min(trial.checkpoints, default=math.inf) < trial.step for trial in ledger.record.trials
+        )
+        """False while every checkpoint may be a final model, which the function never loads."""
         self._lags: dict[int, float] = {}
         if not all(overrides(trainable, name) for name in ("save_checkpoint", "load_checkpoint")):
-            self._saves = False
+            self._saves_midway = False
             self.warn_if_stop_only()
 
     @property
@@ -41,9 +48,10 @@ class PauseGuard:
         return bool(self._ledger.record.settings.get("restarts"))
 
     def observe(self, index: int, value: float | None, result: Result) -> None:
+        self._saves_midway |= bool(self._ledger.record.trials[index].checkpoints)
         self._since_checkpoint[index] += 1
         if result.get("should_checkpoint"):
-            self._saves, self._interval = True, self._since_checkpoint.pop(index)
+            self._interval = self._since_checkpoint.pop(index)
         elif self._since_checkpoint[index] >= _REPORTS_BEFORE_WARNING:
             self.warn_if_stop_only()
         if self._enabled and value is not None and self._detector.observe(index, value, result):
@@ -66,28 +74,43 @@ class PauseGuard:
         self._lags[index] = lag
         return progress - lag
 
-    def can_pause(self, result: Result) -> bool:
+    def can_save(self, result: Result) -> bool:
         # `has_checkpoint()` lags by a report, and an older checkpoint would roll the trial back.
         return self._enabled and (not self._is_function or bool(result.get("should_checkpoint")))
 
+    def can_pause(self, index: int, result: Result) -> bool:
+        """Until a function has shown that it loads, only trials with little to lose are paused."""
+        if not self.can_save(result) or not self._saves_midway:
+            return False
+        trial = self._ledger.record.trials[index]
+        few = _LITTLE_TO_LOSE * self._ledger.reports_per_trial(index)
+        little_to_lose = (
+            len(trial.checkpoints) == 1
+            or len(trial.reports) <= _FEW_REPORTS
+            or len(trial.reports) <= few < math.inf
+        )
+        return little_to_lose or self._detector.trusts or not self._is_function
+
     def should_wait(self, index: int, result: Result) -> bool:
-        """Whether to put the decision off: a checkpoint is near, or a restart is in question."""
+        """Whether to put the decision off by a report, to reach a checkpoint or settle a doubt."""
         if not self._enabled:
             return False
         if self._detector.suspects(index):
             return True
-        if self.can_pause(result) or self._since_checkpoint[index] >= self._interval:
-            return False
-        return self._interval * _CHECKPOINTS_PER_TRIAL <= self._ledger.reports_per_trial(index)
+        if self.can_save(result):
+            return not self._saves_midway
+        due = self._saves_midway and self._since_checkpoint[index] < self._interval
+        reports = self._ledger.reports_per_trial(index)
+        return due and self._interval * _CHECKPOINTS_PER_TRIAL <= reports
 
     def paused(self, index: int) -> None:
         self._detector.paused(index)
 
     def warn_if_stop_only(self) -> None:
-        if self._enabled and not self._saves:
+        if self._enabled and not self._saves_midway and not self._warned:
             self._enabled = self._is_function  # a function may yet report a checkpoint
-            self._saves = True
+            self._warned = True
             warn(
-                "the trainable saves no checkpoints, so trials are only continued or stopped, "
-                f"never paused ({_HOW})"
+                "the trainable saves no checkpoints as it trains, so trials are only continued or "
+                f"stopped, never paused ({_HOW})"
             )

@@ -103,7 +103,12 @@ def has_reported(trial: Trial) -> bool:
 
 def unresolved_config(trial: Trial) -> dict[str, Any]:
     """The configuration as a searcher sees it, with placeholders for values that are objects."""
-    return trial._Trial__unresolved_config  # type: ignore[attr-defined]
+    return getattr(trial, "_Trial__unresolved_config", trial.config)
+
+
+def is_function(unresolved: Any) -> bool:
+    """Whether a value of `unresolved_config` stands for a `sample_from`."""
+    return isinstance(unresolved, list | tuple) and list(unresolved[:1]) == ["__fn_ph"]
 
 
 def register_checkpoint(trial: Trial, name: str, result: dict[str, Any]) -> None:

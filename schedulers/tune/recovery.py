@@ -83,7 +83,7 @@ def resume(recovered: Recovered, ledger: Ledger, pool: Pool, tune: Controller | 
     going_on = not ledger.record.settings["complete"]
     for index, trial in recovered.trials.items():
         known = ledger.record.trials[index]
-        _reinstate(trial.config, known.config)
+        _reinstate(trial.config, known.config, ray_internals.unresolved_config(trial))
         if tune is not None:
             _catch_up(trial, known.checkpoints, recovered.late_reports.get(index, []))
             tune.changed(trial)
@@ -101,12 +101,12 @@ def resume(recovered: Recovered, ledger: Ledger, pool: Pool, tune: Controller | 
             ledger.end(index, "killed", reason, final=True)
 
 
-def _reinstate(config: dict[str, Any], recorded: dict[str, Any]) -> None:
+def _reinstate(config: Any, recorded: Any, unresolved: dict[str, Any]) -> None:
     """Tune calls `sample_from` functions anew on a restore, though the checkpoint is the old."""
-    for key in config.keys() & recorded.keys():
-        if isinstance(config[key], dict) and isinstance(recorded[key], dict):
-            _reinstate(config[key], recorded[key])
-        elif not literals.objects_in([config[key], recorded[key]]):
+    for key in unresolved.keys() & recorded.keys():
+        if isinstance(unresolved[key], dict) and isinstance(recorded[key], dict):
+            _reinstate(config[key], recorded[key], unresolved[key])
+        elif ray_internals.is_function(unresolved[key]) and not literals.objects_in(recorded[key]):
             config[key] = recorded[key]
 
 

@@ -35,9 +35,14 @@ class RestartDetector:
         self._rises: dict[str, bool] = {}
         """Per counter: whether it rose between every two reports with no pause between them."""
         self._rewound: dict[int, set[str]] = {}
-        self._pairs = self._ties = self._repeats = self._votes = 0
+        self._pairs = self._ties = self._repeats = self._votes = self._good_resumes = 0
         self._setbacks = 0.0
         self._suspects: set[int] = set()
+
+    @property
+    def trusts(self) -> bool:
+        """Whether enough resumes have gone well to put a long trial at stake."""
+        return self._good_resumes >= _PROOF
 
     def paused(self, trial: int) -> None:
         self._paused.add(trial)
@@ -61,7 +66,9 @@ class RestartDetector:
             self._learn(last, point)
         if any(self._rises.get(key) for key in self._rewound.get(trial, ())):
             return True
-        repeats = 0 if self._ties or trial in self._suspects else self._repeats
+        # An exact repeat means something only for a metric that never repeats otherwise.
+        never_repeats = self._pairs >= _ENOUGH_PAIRS and not self._ties
+        repeats = self._repeats if never_repeats and trial not in self._suspects else 0
         return self._votes + repeats >= _PROOF
 
     def _counters(self, result: Result) -> dict[str, float]:
@@ -96,3 +103,5 @@ class RestartDetector:
             self._suspects.add(trial)
         elif gain > _CLEAR_GAIN * noise:
             self._votes += (kept < gain / 4) - (kept > gain / 2)
+        if trial not in self._suspects and (went_on or kept > gain / 2):
+            self._good_resumes += _PROOF if went_on else 1

@@ -102,6 +102,8 @@ class Run:
     def turn(self) -> None:
         """Once per turn of Tune's loop, and whenever a slot comes free."""
         self._read_the_time()
+        self._dispatcher.notice_failures()
+        self._close_accounts()
         self._dispatcher.turn()
         self._close_accounts()
         self._dispatcher.retire()
@@ -159,15 +161,17 @@ class Run:
         known = ledger.record.trials[index]
         if known.fate:
             return STOP
-        can_pause = guard.can_pause(result)
         if ledger.budget_spent:
-            ledger.shelve(index, BUDGET_SPENT, final=not can_pause)
-            return PAUSE if can_pause else STOP
+            ledger.shelve(index, BUDGET_SPENT, final=not guard.can_save(result))
+            return STOP if known.final else PAUSE
         if ledger.has_job(index) or not known.reports:
             return CONTINUE
-        if guard.should_wait(index, result) and ledger.can_afford_more:
+        affordable = ledger.can_afford_more
+        if affordable and guard.should_wait(index, result):
             ledger.claim(index)
             return CONTINUE
+        # With the rest of the budget handed out, the choice is only between a pause and a kill.
+        can_pause = guard.can_pause(index, result) or (guard.can_save(result) and not affordable)
         self._dispatcher.news()
         action = ledger.review(index, can_pause=can_pause).action
         return {"continue": CONTINUE, "pause": PAUSE}.get(action, STOP)
@@ -181,7 +185,6 @@ class Run:
             self.ledger.finish(index)
         if self._tune:
             self._tune.note_ended(trial)
-        self._close_accounts()
         self.turn()
 
     def on_start(self, trial: Trial) -> None:

@@ -1,7 +1,7 @@
 """`DABOScheduler`: the hooks through which Ray Tune drives a study."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ray.tune import Callback
 from ray.tune.experiment import Trial
@@ -16,6 +16,10 @@ from dabo.schedulers.tune.results import BestStep, best_step
 from dabo.schedulers.tune.run import Run
 from dabo.schedulers.tune.searcher import DABOSearcher
 from dabo.schedulers.tune.settings import Settings, warn
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 
 class DABOScheduler(TrialScheduler):
@@ -100,6 +104,18 @@ class DABOScheduler(TrialScheduler):
     def best(self) -> BestStep:
         """The best value at any step, with that step's checkpoint."""
         return best_step(self._started().experiment, self._started().filesystem)
+
+    def decision_table(self) -> "DataFrame":
+        """One row for each decision, with its reason and forecast."""
+        from dabo.report import decision_table
+
+        return decision_table(self.record)
+
+    def plot(self) -> "Figure":
+        """The run's curves and its best value over time, for a notebook."""
+        from dabo.report import plot
+
+        return plot(self.record)
 
     def _started(self) -> Run:
         if self._run is None:

@@ -12,7 +12,7 @@ class Stopwatch:
     checkpoint. That part is learned from how much shorter the second report is."""
 
     def __init__(self) -> None:
-        self._started: dict[int, float] = {}
+        self._started: dict[int, float | None] = {}
         self._first_seconds: dict[int, float] = {}
         self._waits: deque[float] = deque(maxlen=_REMEMBERED)
         self._setups: deque[float] = deque(maxlen=_REMEMBERED)
@@ -21,8 +21,9 @@ class Stopwatch:
     def switch_seconds(self) -> float:
         return _typical(self._waits) + _typical(self._setups)
 
-    def start(self, trial: int) -> None:
-        self._started[trial] = time.monotonic()
+    def start(self, trial: int, *, typical: bool) -> None:
+        """`typical` is false where later switches will cost less, as they reuse the worker."""
+        self._started[trial] = time.monotonic() if typical else None
         self._first_seconds.pop(trial, None)
 
     def lap(self, trial: int, reported: float | None) -> float | None:
@@ -30,7 +31,9 @@ class Stopwatch:
         if reported is None:
             return None
         if trial in self._started:
-            self._waits.append(max(0, time.monotonic() - self._started.pop(trial) - reported))
+            if (began := self._started.pop(trial)) is None:
+                return None
+            self._waits.append(max(0, time.monotonic() - began - reported))
             self._first_seconds[trial] = reported
             return max(reported - _typical(self._setups), reported / 10)
         if trial in self._first_seconds:

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -91,8 +92,8 @@ class Lab:
 
         return Resetting if resets else Saving if saves else Plain
 
-    def run(self, trainable, scheduler=None, **options):
-        """`tune.run` with quiet, quick defaults."""
+    def run(self, trainable, scheduler=None, *, slots=1, **options):
+        """`tune.run` with quiet, quick defaults: each slot costs seconds to start."""
         scheduler = scheduler or DABOScheduler(max_t=12, seed=0)
         np.random.seed(0)  # Tune samples from the global generator
         defaults = {
@@ -101,6 +102,7 @@ class Lab:
             "metric": "loss",
             "mode": "min",
             "reuse_actors": True,
+            "resources_per_trial": {"cpu": 2 / slots},
             "verbose": 0,
             "storage_path": str(self.folder),
             "name": "experiment",
@@ -169,8 +171,27 @@ ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
 @pytest.fixture(scope="module")
 def two_cpus():
-    with start_ray(num_cpus=2, num_gpus=0, log_to_driver=False):
+    with start_ray(num_cpus=2, num_gpus=1, log_to_driver=False):
         yield
+
+
+@pytest.fixture
+def run_python(tmp_path):
+    """Runs Python in an empty folder, where any Ray that it starts sees `cpus` CPUs."""
+
+    def run(*arguments, check=True, cpus=1):
+        environment = {**os.environ, "RAY_OVERRIDE_RESOURCES": json.dumps({"CPU": cpus})}
+        done = subprocess.run(
+            [sys.executable, *map(str, arguments)],
+            cwd=tmp_path,
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
+        assert not check or done.returncode == 0, done.stderr[-4000:]
+        return done
+
+    return run
 
 
 @pytest.fixture

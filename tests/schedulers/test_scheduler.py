@@ -15,7 +15,7 @@ from dabo.schedulers.tune import ray_internals
 
 
 def test_pauses_resumes_and_kills_with_no_step_repeated_and_no_report_lost(lab, capsys):
-    run = lab.run(lab.function(), DABOScheduler(seed=0), num_samples=32)
+    run = lab.run(lab.function(), DABOScheduler(seed=0), num_samples=32, slots=2)
 
     story = [(decision.trial, decision.action) for decision in run.record.decisions]
     resumed = {t for i, (t, action) in enumerate(story) if (t, "pause") in story[:i]
@@ -48,7 +48,7 @@ def test_pauses_resumes_and_kills_with_no_step_repeated_and_no_report_lost(lab, 
 def test_class_under_tuner_takes_max_t_from_stop_and_spends_the_budget(lab):
     scheduler = DABOScheduler(budget=40, seed=0)
     results = tune.Tuner(
-        lab.trainable_class(),
+        tune.with_resources(lab.trainable_class(), {"cpu": 2}),
         param_space={"x": tune.uniform(0, 1), "optimiser": {"kind": tune.choice([int, float])}},
         tune_config=tune.TuneConfig(
             metric="loss", mode="min", scheduler=scheduler, num_samples=20, reuse_actors=True
@@ -68,10 +68,10 @@ def test_class_under_tuner_takes_max_t_from_stop_and_spends_the_budget(lab):
 
 
 def test_works_without_actor_reuse(lab):
-    scheduler = DABOScheduler(max_t=4, budget=8, seed=0)
-    run = lab.run(lab.function(), scheduler, num_samples=3, reuse_actors=False)
+    scheduler = DABOScheduler(max_t=3, budget=5, seed=0)
+    run = lab.run(lab.function(), scheduler, num_samples=2, reuse_actors=False)
     run.assert_nothing_wasted_or_lost()
-    assert run.record.spent == 8
+    assert run.record.spent == 5
 
 
 def test_metric_and_mode_on_the_scheduler_in_any_unit(lab):
@@ -92,6 +92,15 @@ def test_time_attr_with_a_stride(lab):
     run.assert_nothing_wasted_or_lost()
     assert max(map(len, run.trained.values())) == 8
     assert 30 <= sum(map(len, run.trained.values())) <= 31
+
+
+def test_fractional_time_attr(lab):
+    train = lab.function(report=lambda c, n: {"loss": lab.loss_at(c["x"], n), "epoch": n / 4})
+    scheduler = DABOScheduler(time_attr="epoch", max_t=2, budget=6, seed=0)
+    run = lab.run(train, scheduler)
+    run.assert_nothing_wasted_or_lost()
+    assert sum(map(len, run.trained.values())) == 24
+    assert scheduler.best.step == 2
 
 
 def test_grace_period(lab):
@@ -165,7 +174,7 @@ def test_falls_back_to_stop_only_where_ray_has_changed(lab, monkeypatch, capsys)
 
 def test_the_fallback_keeps_to_the_budget(lab, monkeypatch):
     monkeypatch.setattr(ray_internals, "_CONTROLLER_NAMES", ("_renamed_in_a_later_ray",))
-    run = lab.run(lab.function(), DABOScheduler(max_t=12, budget=15), num_samples=10)
+    run = lab.run(lab.function(), DABOScheduler(max_t=12, budget=15), num_samples=10, slots=2)
     assert 15 <= run.record.spent <= 16
     assert {trial.status for trial in run.analysis.trials} == {"TERMINATED"}
 

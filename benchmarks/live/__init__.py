@@ -1,0 +1,1 @@
+"""Benchmarks of the Tune scheduler itself: `python -m dabo.benchmarks.live --help`."""

@@ -1,0 +1,88 @@
+"""DABO against ASHA on real Ray and real training, with the same wall-clock time."""
+
+import runpy
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Iterable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from ray import tune
+from ray.tune.schedulers import ASHAScheduler
+from ray.tune.search import BasicVariantGenerator
+
+from dabo.local_ray import start_ray
+from dabo.schedulers.tune import DABOScheduler
+
+
+class _BestInTime(tune.Callback):
+    """The clock starts before the scheduler is built, so that every overhead is on it."""
+
+    def __init__(self, seconds: float) -> None:
+        self._deadline = time.monotonic() + seconds
+        self.best, self.steps = float("inf"), 0
+
+    def on_trial_result(
+        self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any
+    ) -> None:
+        if time.monotonic() <= self._deadline:
+            self.best, self.steps = min(self.best, result["loss"]), self.steps + 1
+
+
+def measure(example: Path, seconds: float, seeds: Iterable[int], workers: int) -> dict[str, Any]:
+    """`example` defines SPACE, EPOCHS, load_data and a trainable that reports "loss"."""
+    names = runpy.run_path(str(example))
+    runs: dict[str, list[_BestInTime]] = {"dabo": [], "asha": []}
+    with start_ray(workers, log_to_driver=False), redirect_stdout(sys.stderr):
+        for seed in seeds:
+            for method in sorted(runs, reverse=seed % 2 == 1):  # neither always goes first
+                run = _race(names, method, seconds, seed, workers)
+                print(f"seed {seed} {method}: loss {run.best:.5f} after {run.steps} steps")
+                runs[method].append(run)
+    figures: dict[str, Any] = {method: _spread(each) for method, each in runs.items()}
+    pairs = zip(runs["dabo"], runs["asha"], strict=True)
+    return figures | {"seeds_won_by_dabo": sum(dabo.best < asha.best for dabo, asha in pairs)}
+
+
+def _race(
+    names: dict[str, Any], method: str, seconds: float, seed: int, workers: int
+) -> _BestInTime:
+    trainable = names.get("train") or names["Regressor"]
+    trainable = tune.with_parameters(trainable, data=names["load_data"]())
+    max_t, scorer = names["EPOCHS"], _BestInTime(seconds)
+    scheduler = (
+        DABOScheduler(max_t=max_t, seed=seed)
+        if method == "dabo"
+        else ASHAScheduler(max_t=max_t, grace_period=1, reduction_factor=3)
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        tune.run(
+            trainable,
+            config=names["SPACE"],
+            metric="loss",
+            mode="min",
+            scheduler=scheduler,
+            # The limit spares ASHA the 200 trials that Tune would otherwise prepare ahead.
+            search_alg=BasicVariantGenerator(random_state=seed, max_concurrent=workers),
+            num_samples=-1,
+            time_budget_s=seconds,
+            reuse_actors=True,
+            callbacks=[scorer],
+            storage_path=folder,
+            raise_on_failed_trial=False,
+            verbose=0,
+        )
+    return scorer
+
+
+def _spread(runs: list[_BestInTime]) -> dict[str, Any]:
+    losses = [run.best for run in runs]
+    return {
+        "mean_loss": statistics.fmean(losses),
+        "sd": statistics.pstdev(losses),
+        "losses": losses,
+        "steps": [run.steps for run in runs],
+    }

@@ -1,0 +1,118 @@
+"""Searchers, warm starts and loggers."""
+
+from pathlib import Path
+
+import pytest
+from ray import tune
+from ray.tune.schedulers import ASHAScheduler
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from dabo import DaboError, DABOScheduler
+
+
+def test_own_searcher_proposes_from_the_whole_space(lab):
+    space = {
+        "x": tune.uniform(0, 1),
+        "kind": tune.choice([int, float]),
+        "nested": {"depth": tune.randint(1, 5), "double": tune.sample_from(lambda c: 2 * c["x"])},
+    }
+    scheduler = DABOScheduler(max_t=6, budget=60, seed=0)
+    options = {"config": space, "num_samples": -1, "search_alg": scheduler.searcher()}
+    run = lab.run(lab.function(), scheduler, **options)
+    run.assert_nothing_wasted_or_lost()
+    assert run.record.spent == 60
+    assert run.fates["never started"] <= 1
+    for trial in run.analysis.trials:
+        assert trial.config["kind"] in (int, float)
+        assert trial.config["nested"]["double"] == 2 * trial.config["x"]
+    assert scheduler.best.value < lab.loss_at(0.3, 6) + 0.03
+
+
+def test_own_searcher_stops_at_num_samples(lab):
+    scheduler = DABOScheduler(max_t=4, budget=100, seed=0)
+    run = lab.run(lab.function(), scheduler, num_samples=3, search_alg=scheduler.searcher())
+    assert run.fates == {"finished": 3}
+
+
+def test_optuna_hears_the_last_result_of_every_started_trial(lab):
+    from ray.tune.search.optuna import OptunaSearch
+
+    search = OptunaSearch(seed=0, points_to_evaluate=[{"x": 0.99}, {"x": 0.98}])
+    scheduler = DABOScheduler(max_t=6, budget=40, seed=0)
+    options = {"search_alg": search, "num_samples": 100, "max_concurrent_trials": 1}
+    run = lab.run(lab.function(), scheduler, **options)
+    run.assert_nothing_wasted_or_lost()
+    assert run.record.spent == 40
+    assert all(trial.reports for trial in run.record.trials[:2])
+    assert len(run.record.trials) < 50
+    heard = {t.params["x"]: t.value for t in search._ot_study.trials if t.state.name == "COMPLETE"}
+    assert heard == {t.config["x"]: t.reports[-1].value for t in run.record.trials if t.reports}
+
+
+def test_hyperopt(lab):
+    from ray.tune.search.hyperopt import HyperOptSearch
+
+    search = HyperOptSearch(random_state_seed=0, points_to_evaluate=[{"x": 0.99}, {"x": 0.98}])
+    run = lab.run(lab.function(), DABOScheduler(max_t=6), search_alg=search, num_samples=24)
+    run.assert_nothing_wasted_or_lost()
+    assert [trial.required for trial in run.record.trials[:3]] == [True, True, False]
+    losses = [loss for loss in search._hpopt_trials.losses() if loss is not None]
+    assert sorted(losses) == sorted(t.reports[-1].value for t in run.record.trials if t.reports)
+
+
+def test_warm_start_from_an_asha_experiment(lab):
+    earlier = tune.run(
+        lab.function(8, every=0),
+        config={"x": tune.grid_search([i / 11 for i in range(12)])},
+        scheduler=ASHAScheduler(metric="loss", mode="min", max_t=8),
+        resources_per_trial={"cpu": 2},
+        reuse_actors=True,
+        storage_path=str(lab.folder),
+        name="earlier",
+        verbose=0,
+    )
+    lab.trace.unlink()
+
+    scheduler = DABOScheduler(max_t=8, budget=16, seed=0, warm_start=earlier.experiment_path)
+    run = lab.run(lab.function(8), scheduler, num_samples=40)
+
+    run.assert_nothing_wasted_or_lost()
+    assert sum(trial.earlier for trial in run.record.trials) == 12
+    assert len(lab.steps()) == run.record.spent == 16
+    first = next(decision for decision in run.record.decisions if decision.action == "start")
+    assert abs(run.record.trials[first.trial].config["x"] - 0.3) < 0.2
+    assert scheduler.best.step == 8
+
+    run = lab.run(lab.function(8), DABOScheduler(max_t=8, warm_start=earlier.experiment_path))
+    assert run.fates["finished"]
+
+    with pytest.raises(DaboError, match="they report loss"):
+        wrong = DABOScheduler(warm_start=earlier.experiment_path)
+        lab.run(lab.function(), wrong, metric="accuracy")
+    with pytest.raises(DaboError, match="holds no trial logs"):
+        lab.run(lab.function(), DABOScheduler(warm_start=lab.folder / "nowhere"))
+
+
+def test_a_resumed_trial_is_one_unbroken_run_in_tensorboard_and_mlflow(lab, monkeypatch):
+    from mlflow import MlflowClient
+    from ray.air.integrations.mlflow import MLflowLoggerCallback
+
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    uri = (lab.folder / "mlflow").as_uri()
+    callbacks = [MLflowLoggerCallback(uri, experiment_name="dabo")]
+    scheduler = DABOScheduler(max_t=12, budget=50, seed=0)
+    run = lab.run(lab.function(), scheduler, num_samples=60, callbacks=callbacks)
+    assert run.actions["resume"]
+    assert run.fates["never started"]
+
+    client = MlflowClient(uri)
+    runs = client.search_runs([client.get_experiment_by_name("dabo").experiment_id])
+    assert len(runs) == len(run.trained)
+    assert {each.info.status for each in runs} == {"FINISHED"}
+    run_ids = {each.info.run_name: each.info.run_id for each in runs}
+    for trial in (trial for trial in run.record.trials if trial.reports):
+        history = client.get_metric_history(run_ids[trial.name], "loss")
+        assert [point.step for point in history] == run.trained[trial.id]
+        [events] = Path(lab.experiment, trial.folder).glob("events.out.*")
+        scalars = EventAccumulator(str(events)).Reload().Scalars("ray/tune/loss")
+        assert [point.step for point in scalars] == run.trained[trial.id]

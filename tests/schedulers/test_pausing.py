@@ -1,0 +1,148 @@
+"""Every kind of trainable that Tune's PAUSE would hurt."""
+
+import math
+
+import numpy as np
+import pytest
+from ray import tune
+
+from dabo import DABOScheduler
+from dabo.schedulers.tune.restarts import RestartDetector
+
+
+def interleaving(**arguments):
+    """Every sample starts, so on one slot the first ones must step aside."""
+    return DABOScheduler(**{"max_t": 12, "budget": 48, "start_all": True, "seed": 0, **arguments})
+
+
+def test_function_without_checkpoints_is_never_paused_and_warns_once(lab):
+    run = lab.run(lab.function(every=0), num_samples=16)
+    run.assert_nothing_wasted_or_lost()
+    assert not run.actions["pause"]
+    assert run.fates["killed"]
+    assert len(run.warnings) == 1
+    assert "saves no checkpoints" in run.warnings[0]
+
+
+def test_sparse_checkpoints_are_the_only_places_to_pause(lab):
+    run = lab.run(lab.function(every=3), interleaving(budget=60), num_samples=8)
+    run.assert_nothing_wasted_or_lost()
+    pauses = [decision.step for decision in run.record.decisions if decision.action == "pause"]
+    assert pauses
+    assert all(step % 3 == 0 for step in pauses)
+    assert run.warnings == []
+
+
+def test_a_checkpoint_only_at_the_end_does_not_prevent_kills(lab):
+    run = lab.run(lab.function(every=12, loads=False), DABOScheduler(seed=0), num_samples=16)
+    run.assert_nothing_wasted_or_lost()
+    assert not run.actions["pause"]
+    assert run.record.spent < 16 * 12 / 2
+
+
+@pytest.mark.parametrize("has_counter", [True, False])
+def test_function_that_saves_but_never_loads_is_noticed(lab, has_counter):
+    def report(config, step):
+        return {"loss": lab.loss_at(config["x"], step)} | ({"epoch": step} if has_counter else {})
+
+    train = lab.function(loads=False, report=report)
+    scheduler = interleaving(max_t=None, budget=60)
+    run = lab.run(train, scheduler, num_samples=8, stop={"training_iteration": 12})
+
+    assert len(run.warnings) == 1
+    assert "never loads" in run.warnings[0]
+    assert all(d.step <= 3 for d in run.record.decisions if d.action == "pause")
+    actions = [decision.action for decision in run.record.decisions]
+    second_resume = [i for i, action in enumerate(actions) if action == "resume"][:2][-1]
+    assert "pause" not in actions[second_resume:]
+    winner, best = run.record.best()
+    assert run.trained[winner.id][-12:] == list(range(1, 13))
+    assert best.value == lab.loss_at(winner.config["x"], 12)
+
+
+def test_class_without_save_checkpoint_is_stop_only(lab):
+    run = lab.run(lab.trainable_class(saves=False))
+    run.assert_nothing_wasted_or_lost()
+    assert not run.actions["pause"]
+    assert len(run.warnings) == 1
+
+
+def test_class_without_reset_config_survives_reuse_actors(lab):
+    scheduler = DABOScheduler(max_t=2, budget=4, start_all=True)
+    run = lab.run(lab.trainable_class(resets=False), scheduler, num_samples=2)
+    run.assert_nothing_wasted_or_lost()
+    assert run.record.spent == 4
+    assert len(run.warnings) == 1
+    assert "reset_config" in run.warnings[0]
+
+
+@pytest.mark.slow
+def test_ray_train_inside_a_trial_is_stop_only(lab):
+    loss_at, storage = lab.loss_at, str(lab.folder / "train")
+
+    def launch(config):
+        import tempfile
+
+        from ray import train
+        from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+        from ray.tune.integration.ray_train import TuneReportCallback
+
+        def worker():
+            for step in range(1, 5):
+                with tempfile.TemporaryDirectory() as folder:
+                    checkpoint = train.Checkpoint.from_directory(folder)
+                    train.report({"loss": loss_at(config["x"], step)}, checkpoint=checkpoint)
+
+        DataParallelTrainer(
+            worker,
+            scaling_config=train.ScalingConfig(num_workers=1),
+            run_config=train.RunConfig(
+                name=tune.get_context().get_trial_id(),
+                storage_path=storage,
+                callbacks=[TuneReportCallback()],
+            ),
+        ).fit()
+
+    scheduler = DABOScheduler(max_t=4, start_all=True)
+    options = {"slots": 2, "max_concurrent_trials": 1, "reuse_actors": False}
+    run = lab.run(launch, scheduler, num_samples=2, **options)
+    assert [len(trial.starts) for trial in run.record.trials] == [1, 1]
+    assert run.record.best()[1].step == 4
+    assert "saves no checkpoints" in run.warnings[0]
+
+
+def resumes_until_caught(curve, *, loads, extra=lambda step: {}, trials=40):
+    """Each trial runs 4 steps, is paused, and runs 3 more."""
+    detector = RestartDetector("training_iteration", "min")
+    for trial in range(trials):
+        steps = [1, 2, 3, 4, *([5, 6, 7] if loads else [1, 2, 3])]
+        for iteration, step in enumerate(steps, start=1):
+            result = {"training_iteration": iteration, **extra(step)}
+            if detector.observe(trial, curve(trial, step), result):
+                return trial + 1
+            if iteration == 4:
+                detector.paused(trial)
+    return None
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_noisy_curve_that_starts_over_is_caught(seed):
+    rng = np.random.default_rng(seed)
+
+    def curve(trial, step):
+        return math.exp(-step / 3) + rng.normal(0, 0.02)
+
+    assert resumes_until_caught(curve, loads=False) <= 4
+    assert resumes_until_caught(curve, loads=True) is None
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_noise_plateaus_and_constants_are_not_taken_for_restarts(seed):
+    rng = np.random.default_rng(seed)
+    for curve in (
+        lambda trial, step: rng.normal(),
+        lambda trial, step: float(trial),
+        lambda trial, step: rng.integers(9, 12) / 100,
+    ):
+        extra = lambda step: {"steps_per_epoch": 100, "epoch": step // 3}  # noqa: E731
+        assert resumes_until_caught(curve, loads=True, extra=extra) is None
