@@ -7,8 +7,9 @@ import numpy as np
 from gymnasium import spaces
 
 from dabo.benchmarks.dimensions import Box
-from dabo.benchmarks.simulation import Setup
+from dabo.benchmarks.simulation import BUDGET
 from dabo.benchmarks.table import Table
+from dabo.errors import DaboError
 
 Observation = dict[str, np.ndarray]
 _LARGEST = float(np.finfo(np.float32).max)
@@ -24,8 +25,9 @@ class ReplayEnv(gymnasium.Env[Observation, Any]):
     its final regret. It is computed from the whole table: learn from it, but do not act on it.
     """
 
-    def __init__(self, table: Table, budget: int = 1000) -> None:
-        Setup(budget)
+    def __init__(self, table: Table, budget: int = BUDGET) -> None:
+        if budget < 1:
+            raise DaboError(f"budget must be at least 1, not {budget}")
         self.table, self.budget = table, budget
         coordinates = Box(table).coordinates.astype(np.float32)
         count = len(table.rows)

@@ -12,9 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import dabo
-from dabo.benchmarks.simulation import Setup, Trace, Tuner, simulate
+from dabo.benchmarks.simulation import BUDGET, Setup, Trace, Tuner, simulate
+from dabo.benchmarks.study_tuner import StudyTuner
 from dabo.benchmarks.table import Table
+from dabo.checkpoints import bundled_path
 from dabo.errors import DaboError
+from dabo.network import load_network
+from dabo.policy import policy_named
 
 
 class Peer(NamedTuple):
@@ -22,6 +26,8 @@ class Peer(NamedTuple):
     library: str
     module: str
     factory: str
+    weights: str | None = None
+    """The kind of our own bundled network that it uses, if any."""
 
 
 PEERS = {
@@ -33,6 +39,9 @@ PEERS = {
     "tpe-halving": Peer(
         "Optuna TPE + successive halving", "optuna", "optuna", "successive_halving"
     ),
+    "random-median": Peer("Optuna random + median", "optuna", "optuna", "random_median"),
+    "random-dalce": Peer("Optuna random + DA-LCE", "optuna", "optuna", "random_dalce", "cd-pfn"),
+    "tpe-dalce": Peer("Optuna TPE + DA-LCE", "optuna", "optuna", "dalce", "cd-pfn"),
     "asha-cqr": Peer("Syne Tune ASHA-CQR", "syne-tune", "syne_tune", "AshaCqr"),
 }
 NAMES = ("dabo", *PEERS)
@@ -56,17 +65,13 @@ class Method:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A peer's library version; for DABO its options, weights and source."""
+        """A peer's library version; for our own methods their options, weights and source."""
         if self.name in PEERS:
-            return f"{self.name} {_installed_version(self.name)}"
+            version, kind = _installed_version(self.name), PEERS[self.name].weights
+            return f"{self.name} {version}" + (_digest(bundled_path(kind)) if kind else "")
         options = dict(self.options)
-        package = Path(dabo.__file__).parent
-        model = options.pop("model", None)
-        weights = [Path(model)] if model else sorted(package.glob("weights/*"))
-        digest = hashlib.sha256(repr(sorted(options.items())).encode())
-        for path in [*weights, *sorted(package.glob("*.py"))]:
-            digest.update(path.read_bytes())
-        return f"dabo {digest.hexdigest()}"
+        weights = Path(options.pop("model", None) or bundled_path("da-pfn"))
+        return f"dabo {sorted(options.items())} {_digest(weights)}"
 
     def start(self, table: Table, seed: int, budget: int | None) -> Tuner:
         if self.name in PEERS:
@@ -74,15 +79,25 @@ class Method:
             module = import_module(f"dabo.benchmarks.peers.{peer.module}")
             tuner: Tuner = getattr(module, peer.factory)(table, seed)
             return tuner
-        from dabo.benchmarks.study_tuner import StudyTuner
-
         return StudyTuner(table, seed, budget, **self.options)
 
 
 def parse_methods(text: str, **options: Any) -> list[Method]:
     """Methods from names with commas between them. `options` go to DABO's `Study`."""
+    if "policy" in options:
+        policy_named(options["policy"])
+    if "model" in options:
+        load_network(options["model"])  # A bad file is refused before any worker starts.
     names = dict.fromkeys(name.strip().lower() for name in text.split(","))
     return [Method(name, options if name == "dabo" else {}) for name in names]
+
+
+def _digest(weights: Path) -> str:
+    """Of the weights and the method's source, so that a change to either is measured afresh."""
+    digest = hashlib.sha256()
+    for path in [weights, *sorted(Path(dabo.__file__).parent.glob("*.py"))]:
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
 
 
 def _installed_version(name: str) -> str:
@@ -108,7 +123,7 @@ def replay(table: Table, method: Method, seed: int, setup: Setup) -> Trace:
 
 
 def replay_study(
-    table: Table, seed: int = 0, *, budget: int = 1000, workers: int = 1, **options: Any
+    table: Table, seed: int = 0, *, budget: int = BUDGET, workers: int = 1, **options: Any
 ) -> np.ndarray:
     """Regret after each step of a `Study` with these keyword arguments."""
     trace = replay(table, Method("dabo", options), seed, Setup(budget, workers))

@@ -1,7 +1,7 @@
 """Runs many replays: from the cache where it can, and the rest in parallel on Ray."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -60,6 +60,18 @@ class Runner:
                     advance(done)
         ordered = (traces[path] for path in paths)
         return [[[next(ordered) for _ in range(p.seeds)] for _ in p.tables] for p in plans]
+
+    def compare(
+        self,
+        suites: Mapping[str, Sequence[Table]],
+        methods: Sequence[Method],
+        setup: Setup,
+        seeds: Callable[[Sequence[Table], Method], int],
+    ) -> dict[str, dict[str, Traces]]:
+        """Every method on every suite: traces by suite, then by the method's label."""
+        plans = [Plan(t, m, seeds(t, m), setup) for t in suites.values() for m in methods]
+        traces = iter(self.run(plans))
+        return {suite: {method.label: next(traces) for method in methods} for suite in suites}
 
     def _replay(self, requests: dict[Path, _Request]) -> Iterator[tuple[Path, Trace]]:
         jobs = min(self.jobs or os.cpu_count() or 1, len(requests))

@@ -10,6 +10,7 @@ import numpy as np
 from dabo.benchmarks.table import Table
 from dabo.errors import DaboError
 
+BUDGET = 1000
 MAX_WORKERS = 64
 
 
@@ -17,7 +18,7 @@ MAX_WORKERS = 64
 class Setup:
     """The terms of a replay."""
 
-    budget: int | None = 1000
+    budget: int | None = BUDGET
     """Steps over all workers. With None, a method runs until it stops by itself."""
     workers: int = 1
     pool: int | None = None

@@ -28,8 +28,8 @@ def _layout(path: Path) -> str | None:
     if name.endswith(".parquet"):
         try:
             return "curves" if "curve" in pq.read_schema(path).names else None
-        except pa.ArrowException:
-            return "curves"  # Its reader names the damage.
+        except pa.ArrowException as error:
+            raise DaboError(f"{path} cannot be read as Parquet: {error}") from None
     if fnmatch(name, PD1_FILES) or fnmatch(name, "*pd1*.tar.gz"):
         return "pd1"
     if fnmatch(name, "data_2k*.zip"):
@@ -42,10 +42,12 @@ def _layout(path: Path) -> str | None:
 
 
 def find_benchmarks(source: Path) -> dict[Path, str]:
-    """The benchmark files at `source` or up to one folder below it, each with its layout."""
+    """The benchmark files at `source`, and publishers' files one folder down, with layouts."""
     if not source.exists():
         raise DaboError(f"{source} does not exist")
-    paths = sorted([*source.glob("*"), *source.glob("*/*")]) if source.is_dir() else [source]
+    # Down there a Parquet file is more likely something that a Tune trial wrote.
+    nested = [path for path in source.glob("*/*") if path.suffix != ".parquet"]
+    paths = sorted([*source.glob("*"), *nested]) if source.is_dir() else [source]
     return {path: layout for path in paths if (layout := _layout(path))}
 
 

@@ -1,7 +1,6 @@
 """Optuna's multivariate TPE under one of its pruners."""
 
 import math
-import warnings
 from typing import Any
 
 import optuna
@@ -15,6 +14,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from dabo.benchmarks.dimensions import Box, Choice, Range
 from dabo.benchmarks.peers import FIRST_RUNG, REDUCTION_FACTOR
+from dabo.benchmarks.peers.ray_tune import RandomOrder
 from dabo.benchmarks.table import Table
 
 
@@ -49,12 +49,15 @@ class _NearestRowTPE(optuna.samplers.TPESampler):
         return self.box.points[self.row]
 
 
-class PrunedTPE:
-    def __init__(self, table: Table, seed: int, pruner: optuna.pruners.BasePruner) -> None:
+class PrunedStudy:
+    """With `tpe=False` the rows come in random search's order, so that only the pruner differs."""
+
+    def __init__(
+        self, table: Table, seed: int, pruner: optuna.pruners.BasePruner, *, tpe: bool = True
+    ) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-            self._sampler = _NearestRowTPE(Box(table), seed)
+        self._sampler = _NearestRowTPE(Box(table), seed)
+        self._order = None if tpe and self._sampler.space else RandomOrder(table, seed)
         self._study = optuna.create_study(
             study_name=str(seed),  # Hyperband assigns brackets by a hash of the name.
             direction="minimize" if table.mode == "min" else "maximize",
@@ -64,13 +67,15 @@ class PrunedTPE:
         self._trials: dict[int, optuna.Trial] = {}
 
     def next_row(self) -> int | None:
-        sampler = self._sampler
-        if sampler.box.exhausted:
+        if self._order is not None:
+            if (row := self._order.next_row()) is not None:
+                self._trials[row] = self._study.ask()
+            return row
+        if self._sampler.box.exhausted:
             return None
-        trial = self._study.ask(sampler.space)
-        row = sampler.row if sampler.space else sampler.box.claim_nearest({})
-        self._trials[row] = trial
-        return row
+        trial = self._study.ask(self._sampler.space)
+        self._trials[self._sampler.row] = trial
+        return self._sampler.row
 
     def report(self, row: int, step: int, value: float, last: bool) -> bool:
         trial = self._trials[row]
@@ -84,19 +89,33 @@ class PrunedTPE:
         return not pruned
 
 
-def successive_halving(table: Table, seed: int) -> PrunedTPE:
+def successive_halving(table: Table, seed: int) -> PrunedStudy:
     pruner = optuna.pruners.SuccessiveHalvingPruner(
         min_resource=FIRST_RUNG, reduction_factor=REDUCTION_FACTOR
     )
-    return PrunedTPE(table, seed, pruner)
+    return PrunedStudy(table, seed, pruner)
 
 
-def hyperband(table: Table, seed: int) -> PrunedTPE:
+def hyperband(table: Table, seed: int) -> PrunedStudy:
     pruner = optuna.pruners.HyperbandPruner(
         min_resource=FIRST_RUNG, max_resource=table.max_t, reduction_factor=REDUCTION_FACTOR
     )
-    return PrunedTPE(table, seed, pruner)
+    return PrunedStudy(table, seed, pruner)
 
 
-def median(table: Table, seed: int) -> PrunedTPE:
-    return PrunedTPE(table, seed, optuna.pruners.MedianPruner())
+def median(table: Table, seed: int) -> PrunedStudy:
+    return PrunedStudy(table, seed, optuna.pruners.MedianPruner())
+
+
+def random_median(table: Table, seed: int) -> PrunedStudy:
+    return PrunedStudy(table, seed, optuna.pruners.MedianPruner(), tpe=False)
+
+
+def dalce(table: Table, seed: int, *, tpe: bool = True) -> PrunedStudy:
+    from dabo.schedulers.optuna import DALCEPruner
+
+    return PrunedStudy(table, seed, DALCEPruner(table.max_t), tpe=tpe)
+
+
+def random_dalce(table: Table, seed: int) -> PrunedStudy:
+    return dalce(table, seed, tpe=False)

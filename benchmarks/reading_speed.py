@@ -1,0 +1,75 @@
+"""CPU time to read logs of growing size, and to write the report of a large run.
+
+python -m dabo.benchmarks.reading_speed
+"""
+
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from dabo.decisions import Decision
+from dabo.logs import read_runs
+from dabo.record import Record, Report, TrialRecord
+from dabo.report import write_report
+
+STEPS = 50
+
+
+def long_table(runs: int) -> pd.DataFrame:
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.random((runs, 4)).round(4), columns=["lr", "decay", "dropout", "beta"])
+    table = table.loc[table.index.repeat(STEPS)].reset_index(names="run")
+    table["epoch"] = np.tile(np.arange(1, STEPS + 1), runs)
+    return table.assign(loss=table["lr"] + table["epoch"] ** -table["decay"])
+
+
+def large_record(trials: int, workers: int = 64) -> Record:
+    settings = {"metric": "loss", "mode": "min", "time_attr": "epoch", "complete": True}
+    record = Record(settings, started=0, updated=STEPS * (trials // workers + 1))
+    for index, (_, rows) in enumerate(long_table(trials).groupby("run")):
+        start, losses = index // workers * STEPS, rows["loss"].tolist()
+        config = rows.iloc[0].drop(["run", "epoch", "loss"]).to_dict()
+        reports = [Report(step, loss, start + step, 1) for step, loss in enumerate(losses, 1)]
+        trial = TrialRecord(str(index), f"trial {index}", "", config, reports=reports)
+        trial.starts, trial.fate = [start], "finished"
+        record.trials.append(trial)
+        band = (0.9 * losses[-1], losses[-1], 1.1 * losses[-1])
+        record.decisions += [
+            Decision(
+                index, "continue", "it leads", step, index * STEPS, step + 1, STEPS, 0, 1, band
+            )
+            for step in (1, 2, 4, 8, 16, 32)
+        ]
+    return record
+
+
+def cpu_seconds(work: Callable[[], object]) -> float:
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        csv, lines, parquet, page = (
+            Path(name, f"log.{suffix}") for suffix in ("csv", "jsonl", "parquet", "html")
+        )
+        for runs in (2_000, 20_000):
+            table = long_table(runs)
+            table.to_csv(csv, index=False)
+            table.to_json(lines, orient="records", lines=True)
+            table.to_parquet(parquet)
+            for path in (csv, lines, parquet):
+                seconds = cpu_seconds(partial(read_runs, path))
+                print(f"{path.suffix[1:]:<8} {len(table):>9,} rows {seconds:5.1f} s")
+        seconds = cpu_seconds(partial(write_report, large_record(2_000), page))
+        print(f"report of 2,000 trials {seconds:5.1f} s, {page.stat().st_size / 1e6:.1f} MB")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""The paper's three parts: none, each alone, and all, from networks of equal training compute."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from dabo.benchmarks.bench import Bench
+from dabo.benchmarks.figures import Figures
+from dabo.benchmarks.methods import Method
+from dabo.benchmarks.scores import Estimate, estimate, regret_curves
+from dabo.errors import DaboError
+
+BASELINE = "None (ifBO's rule on our plain network)"
+ARMS = {
+    BASELINE: ("plain", "mfpi-random"),
+    "Diffusion prior": ("diffusion", "mfpi-random"),
+    "DA-PFN": ("difficulty", "mfpi-random"),
+    "DC-MFPI": ("plain", "default"),
+    "All three": ("full", "default"),
+}
+"""The weights file and the policy of each arm."""
+
+
+def measure(bench: Bench) -> Figures:
+    weights = bench.ablated({arm: name for arm, (name, _) in ARMS.items()})
+    if not weights:
+        return {}
+    if missing := [ARMS[arm][0] for arm in ARMS if arm not in weights]:
+        raise DaboError(f"the ablation needs {missing[0]}.safetensors in {bench.ablation}")
+    arms = [Method("dabo", {"model": weights[arm], "policy": ARMS[arm][1]}, arm) for arm in ARMS]
+    traces = bench.replay(bench.suites, arms)
+    asha = bench.replay(bench.suites, [Method("asha")])
+
+    def by_task(replays: Iterator[Any]) -> np.ndarray:
+        """[task, 1, step] over all suites, so that each task counts once."""
+        means = [regret_curves(suite, bench.budget).mean(axis=1) for suite in replays]
+        return np.concatenate(means)[:, None]
+
+    regrets = {arm: by_task(suite[arm] for suite in traces.values()) for arm in ARMS}
+    # Ranking tasks by an arm's own regret would select that arm's bad luck.
+    hardness = by_task(t for suite in asha.values() for t in suite.values()).mean(axis=(1, 2))
+    hardest = np.argsort(-hardness)[: -(-len(hardness) // 3)]
+    groups = {"all": np.arange(len(hardness)), "hardest third": hardest}
+    return {
+        "ablation": [
+            {"Tasks": f"{group} ({len(chosen)})", "Parts": arm}
+            | _against(regrets[arm][chosen], regrets[BASELINE][chosen])
+            for group, chosen in groups.items()
+            for arm in ARMS
+        ]
+    }
+
+
+def _against(regret: np.ndarray, baseline: np.ndarray) -> dict[str, Any]:
+    row: dict[str, Any] = {}
+    for title, steps in (("Final", slice(-1, None)), ("Area", slice(None))):
+        ours, theirs = regret[..., steps].mean(axis=-1), baseline[..., steps].mean(axis=-1)
+        gain, whole = estimate(theirs - ours), float(theirs.mean())
+        row[title] = estimate(ours)
+        if whole:
+            row[f"{title}: share saved"] = Estimate(gain.mean / whole, gain.error / whole)
+    return row

@@ -1,0 +1,128 @@
+"""`dabo bench`: the published tables and plots, and the data behind them."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+from typer.core import TyperGroup
+
+from dabo.errors import DaboError
+
+DATA = Path("dabo-data")
+
+
+class _RunByDefault(TyperGroup):
+    """`dabo bench FOLDER` is short for `dabo bench run FOLDER`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        named = args and args[0] in (*self.commands, "--help")
+        return super().parse_args(ctx, args if named else ["run", *args])
+
+
+def run(
+    data: Annotated[Path, Argument(help="Curve tables, or what `fetch` downloaded.")] = DATA,
+    only: Annotated[
+        str | None,
+        Option(
+            help="Sections, with commas: regret, unseen, workers, pool, ablation, calibration, "
+            "extrapolation, stopping, speed. [default: all]"
+        ),
+    ] = None,
+    task: Annotated[
+        list[str] | None, Option(help="Only these suites or tasks (wildcards), or 'tuning'.")
+    ] = None,
+    unseen: Annotated[
+        list[Path] | None, Option(help="A curve table that no network was trained on.")
+    ] = None,
+    peers: Annotated[
+        str | None, Option(help="Peers, with commas, as in `dabo replay`. [default: six]")
+    ] = None,
+    budget: Annotated[int, Option(min=1, help="Steps for each replay.")] = 1000,
+    replays: Annotated[
+        int, Option(min=1, help="Replays of DABO for each suite: sets its tasks' seeds, up to 10.")
+    ] = 36,
+    peer_replays: Annotated[int, Option(min=1, help="The same for the peers.")] = 100,
+    slow_replays: Annotated[int, Option(min=0, help="The same for ASHA-CQR, which is slow.")] = 3,
+    forecasts: Annotated[int, Option(min=10, help="Forecasts scored for each suite.")] = 1000,
+    model: Annotated[
+        Path | None, Option(exists=True, dir_okay=False, help="Other weights for DABO.")
+    ] = None,
+    ablation: Annotated[
+        Path | None, Option(exists=True, file_okay=False, help="A folder of ablated networks.")
+    ] = None,
+    corpus: Annotated[
+        Path | None, Option(exists=True, help="Curve tables to train the LSTM baseline on.")
+    ] = None,
+    jobs: Annotated[int | None, Option(min=1, help="Replays at once. [default: all cores]")] = None,
+    cache: Annotated[Path | None, Option(help="Finished replays. [default: OUT/cache]")] = None,
+    out: Annotated[Path, Option(help="Folder for the tables and plots.")] = Path("dabo-bench"),
+    page: Annotated[
+        Path | None,
+        Option(exists=True, dir_okay=False, help="A Markdown page whose marked tables to refresh."),
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
+) -> None:
+    """Measure DABO and its peers, and write the tables and plots. This is the default."""
+    from dabo.benchmarks import bench
+    from dabo.benchmarks.figures import Figures, figures_json, figures_text, refresh_page
+    from dabo.benchmarks.methods import parse_methods
+    from dabo.benchmarks.runner import Runner
+    from dabo.benchmarks.suites import read_suites, select_tasks
+
+    sections = bench.parse_sections(only)
+    rivals = [method.name for method in parse_methods(peers)] if peers else bench.DEFAULT_PEERS
+    parse_methods("dabo", **({"model": model} if model else {}))
+    needs_data = sections != ["speed"]
+    if needs_data and not data.exists():
+        raise DaboError(f"{data} does not exist: name a folder of tables, or `dabo bench fetch`")
+    settings = bench.Bench(
+        suites=select_tasks(read_suites(data), task or []) if needs_data else {},
+        unseen={name: t for path in unseen or [] for name, t in read_suites(path).items()},
+        runner=Runner(cache or out / "cache", jobs),
+        out=out,
+        peers=[name for name in rivals if name != "dabo"],
+        budget=budget,
+        replays=replays,
+        peer_replays=peer_replays,
+        slow_replays=slow_replays,
+        forecasts=forecasts,
+        model=model,
+        ablation=ablation,
+        corpus=corpus,
+    )
+    everything: Figures = {}
+    for figures in bench.run_sections(settings, sections):
+        everything |= figures
+        if page:
+            refresh_page(page, figures)
+        if not as_json:
+            typer.echo(figures_text(figures))
+    typer.echo(figures_json(everything) if as_json else f"Tables and plots are in {out}")
+
+
+def fetch(
+    suites: Annotated[
+        list[str] | None, Argument(help="lcbench, pd1 or taskset. [default: all three]")
+    ] = None,
+    out: Annotated[Path, Option(help="The cache: files already there are kept.")] = DATA,
+    mirror: Annotated[
+        str | None, Option(help="An address that serves the same files by name.")
+    ] = None,
+) -> None:
+    """Download the benchmarks from their publishers."""
+    from dabo.benchmarks import fetch
+
+    for path in fetch.fetch(suites or list(fetch.FILES), out, mirror):
+        typer.echo(path)
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(
+        cls=_RunByDefault,
+        rich_markup_mode=None,
+        help="Write the published tables and plots. `dabo bench FOLDER` implies `run`.",
+    )
+    group.command()(run)
+    group.command()(fetch)
+    app.add_typer(group, name="bench")
