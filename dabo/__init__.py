@@ -6,19 +6,38 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dabo.decisions import Decision, Job
     from dabo.errors import DaboError
+    from dabo.extrapolation import extrapolate
     from dabo.forecast import Forecast
-    from dabo.schedulers.tune import DABOScheduler
+    from dabo.record import read_record
+    from dabo.schedulers.tune import DABOScheduler, DALCEScheduler, best_step, set_budget
     from dabo.study import Study
 
-__all__ = ["DABOScheduler", "DaboError", "Decision", "Forecast", "Job", "Study"]
+__all__ = [
+    "DABOScheduler",
+    "DALCEScheduler",
+    "DaboError",
+    "Decision",
+    "Forecast",
+    "Job",
+    "Study",
+    "best_step",
+    "extrapolate",
+    "read_record",
+    "set_budget",
+]
 
 _HOMES = {
     "DABOScheduler": "dabo.schedulers.tune",
+    "DALCEScheduler": "dabo.schedulers.tune",
     "DaboError": "dabo.errors",
     "Decision": "dabo.decisions",
     "Forecast": "dabo.forecast",
     "Job": "dabo.decisions",
     "Study": "dabo.study",
+    "best_step": "dabo.schedulers.tune",
+    "extrapolate": "dabo.extrapolation",
+    "read_record": "dabo.record",
+    "set_budget": "dabo.schedulers.tune",
 }
 
 
@@ -26,3 +45,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'dabo' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

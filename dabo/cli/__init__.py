@@ -19,12 +19,7 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
     )
     for name in COMMANDS:
-        try:
-            module = import_module(f"dabo.cli.{name}")
-        except ModuleNotFoundError:
-            continue
-        module.register(app)
-    app.callback()(lambda: None)
+        import_module(f"dabo.cli.{name}").register(app)
     return app
 
 
