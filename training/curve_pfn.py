@@ -29,8 +29,10 @@ def draw_questions(curves: Tensor, lengths: Tensor, dice: Dice, vary: bool = Tru
     curves, lengths = curves.double(), lengths[:, None]
     steps = torch.arange(1, LONGEST + 1).expand(len(curves), -1)
     if vary:
-        steps, lengths = _thin(lengths, dice)
-        curves = _distort(curves.gather(1, steps - 1), dice)
+        # A run that is fine-tuned, or has long epochs, has made its first gains before step 1.
+        head_start = (dice.flip(0.3, (1,)) * dice.uniform(0, 0.2, (1,)) * lengths).long()
+        steps, lengths = _thin(lengths - head_start, dice)
+        curves = _distort(curves.gather(1, (steps + head_start).clamp(max=LONGEST) - 1), dice)
     # The early cut-offs are where a forecast saves most, and where it is hardest.
     share = dice.uniform(shape=(1,)) ** 2.2
     seen = 1 + (share * (lengths - 1)).long()

@@ -23,9 +23,15 @@ da-pfn:
   forecaster:
     network: {width: 128, layers: 4, heads: 4, bins: 100}
     batch_size: 3000
-    shares: {diffusion: 0.45, parametric: 0.45, real: 0.1}
+    shares: {diffusion: 0.35, parametric: 0.55, real: 0.1}
     optimisation:
-      {steps: 20000, learning_rate: 0.003, muon: true, weight_decay: 0.03, cooldown: 0.6}
+      steps: 8000
+      learning_rate: 0.0025
+      muon: true
+      weight_decay: 0.03
+      warmup: 0.04875
+      cooldown: 0.8
+      seed: 7
 
 cd-pfn:
   diffusion:
@@ -39,4 +45,4 @@ cd-pfn:
     network: {width: 64, layers: 3, heads: 4, bins: 128}
     batch_size: 256
     shares: {diffusion: 0.4, parametric: 0.2, real: 0.4}
-    optimisation: {steps: 8000, learning_rate: 0.003, muon: true, weight_decay: 0.03, cooldown: 0.6}
+    optimisation: {steps: 6000, learning_rate: 0.003, muon: true, weight_decay: 0.03, cooldown: 0.6}
