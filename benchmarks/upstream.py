@@ -107,8 +107,8 @@ def read_taskset(path: Path, metric: str | None = None) -> Table:
 def _taskset_config(hyperparameters: dict[str, float]) -> dict[str, float]:
     """The betas were drawn as a logarithmic distance from one."""
     return dict(
-        (f"one_minus_{key}", 1 - value) if key.startswith("beta") else (key, value)
-        for key, value in hyperparameters.items()
+        (f"one_minus_{key}", 1 - float(x)) if key.startswith("beta") else (key, float(x))
+        for key, x in hyperparameters.items()
     )
 
 

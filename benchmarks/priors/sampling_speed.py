@@ -1,12 +1,16 @@
 """How much faster two sampling actors are than one. It needs two idle cores.
 
+Plain processes do the same work beside them, to show what the machine itself allows.
 Run as `python -m dabo.benchmarks.priors.sampling_speed WORK_FOLDER`.
 """
 
 import json
+import multiprocessing
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
+import torch
 import typer
 
 from dabo.local_ray import start_ray
@@ -14,22 +18,44 @@ from dabo.training.cluster import Cluster, part_paths
 from dabo.training.jobs import Jobs
 from dabo.training.recipe import load_recipe
 
+Sampler = Callable[[Jobs, int, list[Path]], None]
 
-def curves_a_second(jobs: Jobs, actors: int, shards: int) -> float:
-    """From when every actor has written a shard, so that their start-up is left out."""
-    with tempfile.TemporaryDirectory() as folder, Cluster(actors, gpu=False) as cluster:
-        paths = part_paths(Path(folder), actors * (shards + 1))
-        cluster.make_parts(f"{actors} actors", jobs.shard_maker, paths)
+
+def on_actors(jobs: Jobs, count: int, paths: list[Path]) -> None:
+    with Cluster(count, gpu=False) as cluster:
+        cluster.make_parts(f"{count} actors", jobs.shard_maker, paths)
+
+
+def in_processes(jobs: Jobs, count: int, paths: list[Path]) -> None:
+    parts = list(enumerate(paths))
+    with multiprocessing.get_context("spawn").Pool(count) as pool:
+        pool.starmap(_make, [(jobs, parts[index::count]) for index in range(count)], chunksize=1)
+
+
+def _make(jobs: Jobs, parts: list[tuple[int, Path]]) -> None:
+    torch.set_num_threads(1)
+    make = jobs.shard_maker()
+    for part in parts:
+        make(*part)
+
+
+def curves_a_second(sampler: Sampler, jobs: Jobs, count: int, shards: int) -> float:
+    """From when every worker has written a shard, so that their start-up is left out."""
+    with tempfile.TemporaryDirectory() as folder:
+        paths = part_paths(Path(folder), count * (shards + 1))
+        sampler(jobs, count, paths)
         written = sorted(path.stat().st_mtime for path in paths)
     sizes = jobs.section.sampling
-    return actors * shards * sizes.groups * sizes.curves / (written[-1] - written[actors - 1])
+    return count * shards * sizes.groups * sizes.curves / (written[-1] - written[count - 1])
 
 
-def main(work: Path, recipe: str = "default", shards_an_actor: int = 4) -> None:
-    jobs = Jobs(load_recipe(recipe), "da-pfn", work.resolve(), "da-pfn")
+def main(work: Path, recipe: str = "default", shards_a_worker: int = 3) -> None:
+    jobs, figures = Jobs(load_recipe(recipe), "da-pfn", work.resolve(), "da-pfn"), {}
     with start_ray(2):
-        one, two = (curves_a_second(jobs, actors, shards_an_actor) for actors in (1, 2))
-    typer.echo(json.dumps({"one_actor": one, "two_actors": two, "speed_up": two / one}, indent=2))
+        for name, sampler in (("actors", on_actors), ("processes", in_processes)):
+            one, two = (curves_a_second(sampler, jobs, count, shards_a_worker) for count in (1, 2))
+            figures[name] = {"one": one, "two": two, "speed_up": two / one}
+    typer.echo(json.dumps(figures, indent=2))
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 DIVERGED = -math.inf
 
-_PLAIN = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
+_PLAIN = r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?"
 _NUMBER = re.compile(_PLAIN)
 _WRAPPED = re.compile(r"(?:tensor|array|np\.float\d+|tf\.Tensor)\(\[?([^,()\[\]]+)\]?(?:,.*)?\)")
 _GROUPED = {

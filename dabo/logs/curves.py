@@ -50,6 +50,8 @@ def split_runs(
     runs += _failed_at_once(log, runs)
     if (silent := max(len(log.configs), len(np.unique(ids[usable]))) - len(runs)) > 0:
         log.notes.append(f"Runs that never reported {metric!r} were left out: {silent:,}.")
+    if len({run.name.casefold() for run in runs}) < len({run.name for run in runs}):
+        log.notes.append("Names that differ only in letter case count as separate runs.")
     return runs, metric, step
 
 
@@ -132,7 +134,7 @@ def _configs(
     ids = ids[usable]
     for name in log.columns:
         is_result = names.is_metric(name) and log.is_numeric(name)
-        if name in taken or names.is_bookkeeping(name) or is_result:
+        if name in taken or is_result or not names.may_be_setting(name):
             continue
         column = log.frame[name][usable]
         if not roles.varies_within(column, ids):
@@ -160,7 +162,7 @@ def _entries(name: str, value: Any) -> dict[str, Any]:
         with suppress(ValueError):
             value = json.loads(value)
     if name == "config" and isinstance(value, dict):
-        return value
+        return {key: item for key, item in value.items() if item != cells.DIVERGED}
     prefix = _CONFIG_PREFIX.match(name)
     return {} if value is None else {name[prefix.end() if prefix else 0 :]: value}
 

@@ -33,6 +33,8 @@ def read_delimited(text: str, source: str) -> Log:
     position = _header_position(rows)
     line, header = rows[position]
     header = header[: _extent(header)]
+    if separator == " " and header[0] == "#":  # as numpy.savetxt writes it
+        header = header[1:] or header
     if _is_data(header):
         line, header = line - 1, [f"column {i + 1}" for i in range(len(header))]
     width = max(len(row) for _, row in rows[position:])
@@ -74,6 +76,9 @@ def _some_cells(rows: Rows) -> list[str]:
 def _fit(rows: Rows) -> tuple[bool, float]:
     """The right separator splits most lines, and leaves the largest share of whole numbers."""
     splits = sum(len(row) > 1 for _, row in rows) > len(rows) / 2
+    if splits and len(rows[0][1]) == 1 and all(_is_data(row) for _, row in rows[1:3]):
+        # One name above pairs of numbers: a single column with decimal commas.
+        splits = False
     found = _some_cells(rows[len(rows) // 2 :])
     return splits, sum(map(_is_number, found)) / max(len(found), 1)
 

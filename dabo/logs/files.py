@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -48,16 +49,31 @@ def read_text(path: Path) -> str:
 
 def _read_json(text: str, source: str) -> Log:
     try:
-        document = _JSON.decode(text)
-    except (ValueError, RecursionError):
+        items = _items(_JSON.decode(text))
+    except RecursionError as error:
+        raise DaboError(f"{source} is nested too deeply to be a log") from error
+    except ValueError as error:
+        if text.lstrip().split("\n", 1)[0].strip() in ("[", "{"):
+            raise DaboError(f"{source} is not JSON: {error}") from error
         notes: list[str] = []
         return Log(source, frame_of(json_lines(text, source, notes), source), notes=notes)
-    if isinstance(document, dict):
-        # Hugging Face's trainer_state.json keeps its rows under this key.
-        document = document.get("log_history", [document])
-    items = document if isinstance(document, list) else [document]
-    sizes.check(source, rows=len(items))
     return Log(source, frame_of(enumerate(map(_record, items), 1), source), place="record")
+
+
+def _items(document: Any) -> Iterable[Any]:
+    """The rows of a JSON document, which may be keyed by column or by run."""
+    if not isinstance(document, dict) or not document:
+        return document if isinstance(document, list) else [document]
+    if isinstance(document.get("log_history"), list):  # Hugging Face's trainer_state.json
+        return document["log_history"]
+    columns = list(document.values())
+    if all(isinstance(column, dict) for column in columns):
+        if not all(key.isdigit() for column in columns for key in column):
+            return ({"run": name} | run for name, run in document.items())
+        columns = [list(column.values()) for column in columns]  # pandas' own layout
+    if all(isinstance(column, list) for column in columns):
+        return (dict(zip(document, row, strict=True)) for row in zip_longest(*columns))
+    return [document]
 
 
 def json_lines(text: str, source: str, notes: list[str]) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -12,7 +12,7 @@ from dabo.logs import names, sizes
 from dabo.logs.cells import DIVERGED
 from dabo.logs.log import RUN, Log
 
-_NUMBERED = re.compile(r"(.*?)_?(\d+)")
+_NUMBERED = re.compile(r"(.*?)_?(?<!\d)(\d{1,12})")
 _FEWEST_STEP_COLUMNS = 3
 
 
@@ -196,9 +196,10 @@ def _run_columns(log: Log, free: list[str], metric: str | None) -> tuple[dict[st
 
 def _counts(log: Log, column: str) -> bool:
     """Whether it rises by a fixed whole number, as a step under any name does."""
-    gaps = np.unique(np.diff(log.numbers(column)))
+    steps = log.numbers(column)
+    gaps = np.unique(np.diff(steps)) if np.isfinite(steps).all() else []
     return len(gaps) == 1 and gaps[0] >= 1 and gaps[0] % 1 == 0
 
 
 def _is_constant(log: Log, column: str) -> bool:
-    return len(log.frame) > 1 and log.frame[column].nunique(dropna=False) == 1
+    return len(log.frame) > 1 and len(set(log.numbers(column).tolist())) == 1

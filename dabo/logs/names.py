@@ -56,7 +56,10 @@ _SHARES = set(_words("acc accuracy auc auroc f1 precision recall map iou miou di
 _HIGHER = _SHARES | set(_words("reward rew return bleu rouge r2 psnr ssim ndcg"))
 _UNDIRECTED = set(_words("value score metric objective curve"))
 _SETTINGS = set(
-    _words("config params hp weight scale coef lambda factor steps threshold grad clip fn type")
+    _words(
+        "config params hp weight scale coef lambda factor steps threshold grad clip fn type size "
+        "dim lr alpha beta gamma margin smoothing temperature"
+    )
 )
 
 
@@ -75,6 +78,11 @@ def among(columns: Iterable[str], known: Sequence[str]) -> list[str]:
 
 def is_bookkeeping(name: str) -> bool:
     return plain(name) in _BOOKKEEPING
+
+
+def may_be_setting(name: str) -> bool:
+    """`batch` and `epochs` are hyperparameters where they are not the step."""
+    return not is_bookkeeping(name) or plain(name) in ("batch", "epochs", "steps", "iterations")
 
 
 def is_metric(name: str) -> bool:

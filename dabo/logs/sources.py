@@ -43,7 +43,8 @@ def read_runs(
     layouts.unfold_rows(log)
     step = step or log.stored.get("step")
     metric = layouts.select_tag(log, metric or log.stored.get("metric"))
-    metric = layouts.stack_columns(log, metric, step)
+    if run is None:
+        metric = layouts.stack_columns(log, metric, step)
     if log.frame.empty:
         raise DaboError(f"{log.source} has no rows of data")
     runs, metric, step = split_runs(log, metric, step, run)

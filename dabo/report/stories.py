@@ -65,7 +65,7 @@ def story(record: Record, trial: TrialRecord, decisions: Sequence[Decision]) -> 
         case "finished":
             resumes = max(len(trial.starts) - 1, 0)
             pauses = {0: "", 1: ", after one pause"}.get(resumes, f", after {resumes} pauses")
-            return f"Finished at {where}{pauses}{_because(reason)}."
+            return f"Finished at {where}{pauses}{_because(trial.reason)}."
         case "failed":
             when = f"after {where}" if trial.reports else "before its first report"
             return f"Failed {when}{_because(reason)}."

@@ -102,6 +102,6 @@ class RestartDetector:
             self._repeats += 1 if last is first else _PROOF
             self._suspects.add(trial)
         elif gain > _CLEAR_GAIN * noise:
-            self._votes += (kept < gain / 4) - (kept > gain / 2)
+            self._votes += int(kept < gain / 4) - int(kept > gain / 2)
         if trial not in self._suspects and (went_on or kept > gain / 2):
             self._good_resumes += _PROOF if went_on else 1

@@ -81,7 +81,11 @@ def test_tables_as_people_save_them(form, read):
 def test_parquet_and_json(read):
     assert curves(read(FRAME.to_parquet(), "log.parquet")) == CURVES
     assert curves(read(FRAME.to_json(orient="records", indent=1), "log.json")) == CURVES
-    assert curves(read('{"loss": [3, 2, 1]}', "history.json")) == {"record 1": [3, 2, 1]}
+    assert curves(read('{"loss": [3, 2, 1]}', "history.json")) == {"history": [3, 2, 1]}
+    by_run = {name: {"loss": curve} for name, curve in CURVES.items()}
+    for text in (FRAME.to_json(), json.dumps(FRAME.to_dict("list")), json.dumps(by_run)):
+        assert curves(read(text, "log.json")) == CURVES
+    assert curves(read(json.dumps(CURVES), "log.json", mode="min")) == CURVES
 
 
 def test_a_curve_table_with_several_tasks(read, tmp_path):
@@ -174,6 +178,11 @@ def test_one_stray_spelling_loses_no_hyperparameter(read):
     assert read("\n".join(["step,loss,optimizer", *rows])).runs[0].config == {"optimizer": "adam"}
 
 
+def test_settings_may_be_named_like_steps_or_metrics(read):
+    runs = read("batch,loss_scale,step,loss\n32,8,1,3\n32,8,2,2\n")
+    assert (runs.step, runs.runs[0].config) == ("step", {"batch": 32, "loss_scale": 8})
+
+
 def test_seconds_and_status(read):
     text = "run,step,loss,elapsed,state\na,1,3,2,PRUNED\na,2,2,5,PRUNED\n"
     [run] = read(text).runs
@@ -186,7 +195,8 @@ def test_thousands_follow_the_decimal_mark(read):
 
 
 def test_a_bare_column_of_numbers(read):
-    assert curves(read("0.9\n0.5\n0.25\n", mode="min")) == {"log": CURVES["a"]}
+    for text in ("0.9\n0.5\n0.25\n", "loss\n0,9\n0,5\n0,25\n", "# step loss\n1 .9\n2 .5\n3 .25"):
+        assert curves(read(text, mode="min")) == {"log": CURVES["a"]}
 
 
 def test_a_log_that_is_still_being_written(read):
@@ -215,6 +225,7 @@ def test_aligned_curves_share_steps_and_end_with_their_run(read):
         ("step,gain\n1,4\n2,3\n", "--mode min or --mode max"),
         ("run,step\na,1\na,2\n", "no column of values"),
         ('{"loss": 1}\nnot json\n{"loss": 2}\n', "line 2 is not JSON"),
+        ('{\n "loss": [1, 2]\n "acc": [3]\n}', "not JSON.*line 3"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (b"PK\x03\x04...", "save it as CSV"),
         (b"PAR1 cut short", "cannot be read as Parquet"),

@@ -91,9 +91,12 @@ def test_15876_reports_without_the_metric_are_skipped(lab, monkeypatch):
 
 
 def test_9036_num_to_keep_one_works_and_a_lost_checkpoint_costs_only_its_trial(lab):
+    lost = []
+
     class LoseFirstCheckpoint(tune.Callback):
         def on_trial_start(self, iteration, trials, trial, **info):
-            if trial is trials[0] and trial.checkpoint:
+            if trial.checkpoint and not lost:
+                lost.append(trial.trial_id)
                 shutil.rmtree(trial.checkpoint.path)
 
     run = lab.run(
@@ -104,7 +107,8 @@ def test_9036_num_to_keep_one_works_and_a_lost_checkpoint_costs_only_its_trial(l
         callbacks=[LoseFirstCheckpoint()],
         raise_on_failed_trial=False,
     )
-    assert [trial.fate == "failed" for trial in run.record.trials] == [True, False, False, False]
+    assert lost
+    assert [trial.id for trial in run.record.trials if trial.fate == "failed"] == lost
     assert run.record.spent == 30
     assert all(steps == list(range(1, len(steps) + 1)) for steps in run.trained.values())
 

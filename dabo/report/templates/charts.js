@@ -2,7 +2,7 @@
 
 // A small plotting surface on a canvas, which stays quick with thousands of curves.
 
-const MARGIN = { left: 62, right: 14, top: 24, bottom: 38 };
+const MARGIN = { left: 62, right: 24, top: 24, bottom: 38 };
 
 function figure(value) {
   if (typeof value !== "number") return value === null ? "None" : String(value);
