@@ -33,7 +33,7 @@ class ReplayEnv(gymnasium.Env[Observation, Any]):
         count = len(table.rows)
         self._configs = coordinates if coordinates.size else np.zeros((count, 1), np.float32)
         self.action_space = spaces.Discrete(count)
-        self.observation_space = spaces.Dict(
+        fields: Any = spaces.Dict(
             config=spaces.Box(0, 1, self._configs.shape),
             steps=spaces.Box(0, table.max_t, (count,), np.int64),
             last=spaces.Box(-_LARGEST, _LARGEST, (count,), np.float64),
@@ -41,6 +41,7 @@ class ReplayEnv(gymnasium.Env[Observation, Any]):
             diverged=spaces.MultiBinary(count),
             available=spaces.MultiBinary(count),
         )
+        self.observation_space = fields
         self.reset()
 
     def reset(

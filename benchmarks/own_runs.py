@@ -51,18 +51,19 @@ class Experiment:
         best = int(np.argmin(losses))
         best_step = int(np.nanargmin(table.sign * rows[best].curve))
         cut = [row for row in table.rows if len(row.curve) < table.max_t and not row.diverged]
+        spent = sum(len(row.curve) for row in table.rows)
         facts = {
             "Metric": f"{runs.metric} ({runs.mode})",
             "Runs": len(table.rows),
             "Cut short": len(cut),
             "Diverged": sum(row.diverged for row in table.rows),
-            "Steps spent": sum(len(row.curve) for row in table.rows),
+            "Steps spent": spent,
             "Best run": known[best][0].name,
             "Best value": f"{rows[best].curve[best_step]:.6g}",
             f"At {runs.step}": f"{axis[best_step]:.10g}",
         }
         notes = [*runs.notes, *_caveats(table, cut, len(runs.runs) - len(known), len(rows))]
-        return cls(table, facts["Steps spent"], facts, notes)
+        return cls(table, spent, facts, notes)
 
 
 def _caveats(table: Table, cut: list[Row], silent: int, recorded: int) -> list[str]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -17,7 +18,7 @@ _OURS = "#d62728"
 _OTHERS = [colormaps["tab10"](index) for index in (0, 7, 2, 1, 4, 9, 5, 8, 6)]
 
 
-def line_style(label: str, labels: Sequence[str]) -> dict[str, object]:
+def line_style(label: str, labels: Sequence[str]) -> dict[str, Any]:
     """The first of `labels` stands out."""
     index = labels.index(label)
     color = _OTHERS[(index - 1) % len(_OTHERS)] if index else _OURS

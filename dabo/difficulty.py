@@ -94,7 +94,7 @@ def task_features(sketches: Tensor, slopes: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Difficulty:
-    """Standardised features: task [tasks, 1, 3], config [tasks, trials, 2], curve [.., started, 3]."""
+    """Standardised: task [tasks, 1, 3], config [tasks, trials, 2], curve [tasks, started, 3]."""
 
     task: Tensor
     config: Tensor

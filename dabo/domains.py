@@ -150,7 +150,7 @@ class Choice(Domain):
 
     def __post_init__(self) -> None:
         values = [option.value if isinstance(option, Constant) else None for option in self.options]
-        self._numbers = sorted(set(values)) if all(map(_is_number, values)) else []  # type: ignore[type-var]
+        self._numbers = sorted(set(values)) if all(map(_is_number, values)) else []
 
     def sample(self, rng: Generator) -> Any:
         return self.options[int(rng.random() * len(self.options))].sample(rng)

@@ -90,7 +90,7 @@ class DAPFN(nn.Module):
         self.head = nn.Linear(2 * width, 2 * config.bins)
 
     def forward(self, history: History, difficulty: Difficulty) -> Tensor:
-        """One state [tasks, trials, width] for each trial, from which `predict` answers any step."""
+        """A state [tasks, trials, width] for each trial, from which `predict` answers any step."""
         started, device = history.started, history.curves.device.type
         tokens = features.tokens(history)
         state, gain = self.embed(tokens).float(), None

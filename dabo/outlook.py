@@ -99,7 +99,7 @@ class RankOutlook:
         records = np.minimum.accumulate(curves, 1)
         own = records[np.arange(started), scene.lengths - 1]
         as_far = scene.lengths[None] >= scene.lengths[:, None]
-        ahead = ((records[:, scene.lengths - 1].T < own[:, None]) & as_far).sum(1)
+        ahead = ((own[:, None] > records[:, scene.lengths - 1].T) & as_far).sum(1)
         promise = 0.5 * (1 - ahead / as_far.sum(1)) ** 6 * (scene.lengths < points)
         unstarted = len(scene.configs) - started
         self._promise = np.concatenate([promise, np.full(unstarted, 2 / (8 + started))])

@@ -1,4 +1,4 @@
-"""DC-MFPI: run the trial most likely to pass a threshold within a horizon, both set by difficulty."""
+"""DC-MFPI: run the trial likeliest to pass a threshold within a horizon, both set by difficulty."""
 
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ class Policy:
     growth: float = 0.3
     """A job runs for one grid point, plus this share of the points so far."""
     thrift: float = 0.0
-    """A trial's chance is divided by its next job's length to this power: cheap looks come first."""
+    """A chance is divided by the next job's length to this power: cheap looks come first."""
     greedy_share: float = 0.25
     """Decisions that ignore cost. Without them an endless pool is probed and never trained."""
 

@@ -65,7 +65,7 @@ class Pool:
         return self._rows
 
     def untried(self, shortlist: list[int], rng: np.random.Generator) -> NDArray[np.int64]:
-        """New trials worth scoring: the last decision's best, some near a leader, some at random."""
+        """New trials to score: the last decision's best, some near a leader, some at random."""
         is_new = self._ledger.having("new")
         new = np.flatnonzero(is_new)
         if len(new) <= SAMPLED + NEARBY:

@@ -131,7 +131,7 @@ class Record:
         if event["trial"] > len(self.trials):
             raise IndexError(f"trial {len(self.trials)} is missing")
         if event["trial"] == len(self.trials):
-            names = (event[key] for key in ("id", "name", "folder"))
+            names = (event["id"], event["name"], event["folder"])
             config = literals.from_json(event["config"])
             self.trials.append(TrialRecord(*names, config, event["required"], event["earlier"]))
 

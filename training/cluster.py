@@ -123,7 +123,7 @@ class Cluster:
                 units = "GPUs" if gpu else "CPUs"
                 raise DaboError(f"{count} workers need {count} {units}, and Ray has {available}")
             log.warning("Waiting for the cluster to grow from %d to %d workers.", available, count)
-        remote = ray.remote(num_cpus=1, num_gpus=int(gpu), **options)(kind)
+        remote: Any = ray.remote(num_cpus=1, num_gpus=int(gpu), **options)(kind)
         actors = [remote.remote(*arguments) for _ in range(count)]
         for actor in actors:
             cleanup.callback(ray.kill, actor)

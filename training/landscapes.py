@@ -90,7 +90,7 @@ class Landscape:
         return standardise(additive + waves * dice.log_uniform(0.08, 1.2) + seeds)
 
     def gate(self) -> Tensor:
-        """[tasks, pool, 1]: near 0 where any of a few parameters is so large that nothing learns."""
+        """[tasks, pool, 1]: near 0 where one of a few parameters is too large to learn."""
         dice, gates = self.dice, (1, 3)
         which = dice.uniform(0, self.configs.shape[-1], gates).long()
         which = which.clamp(max=self.configs.shape[-1] - 1).expand(-1, self.configs.shape[1], -1)

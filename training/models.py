@@ -20,6 +20,7 @@ from dabo.training.parametric import ParametricPrior
 from dabo.training.pfn import PFNObjective
 from dabo.training.real import RealPrior
 from dabo.training.recipe import ForecasterSection, SamplingSection
+from dabo.training.tasks import Prior
 
 PARAMETRIC_CURVES = 300_000
 
@@ -94,7 +95,7 @@ class TaskModel:
         shards: Sequence[Path],
     ) -> Objective:
         shares = section.shares
-        priors = [
+        priors: list[tuple[Prior, float]] = [
             (DiffusionPrior(shards), shares.diffusion),
             (ParametricPrior(), shares.parametric),
             (real, shares.real),

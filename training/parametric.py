@@ -79,7 +79,7 @@ def _losses(dice: Dice, landscape: Landscape, times: Tensor) -> Tensor:
 
 
 def _schedule(dice: Dice, times: Tensor, decay: Tensor) -> Tensor:
-    """The learning rate over time as a share of its peak: flat, cosine, linear, steps, or a cool-down."""
+    """The learning rate as a share of its peak: flat, cosine, linear, steps, or a cool-down."""
     times = times - times.diff(prepend=times.new_zeros(1)) / 2
     first_drop = dice.uniform(0.25, 0.8)
     drops = (times > first_drop).float() + (

@@ -45,4 +45,6 @@ def speed_up(alone: Traces, together: Traces) -> dict[str, Any]:
 def _mean_regret(traces: Traces) -> tuple[np.ndarray, np.ndarray]:
     every = [trace for seeds in traces for trace in seeds]
     times = np.unique(np.concatenate([trace.clock for trace in every]))
-    return times, sum(trace.regret_at(times) for trace in every) / len(every)
+    return times, sum((trace.regret_at(times) for trace in every), np.zeros(len(times))) / len(
+        every
+    )

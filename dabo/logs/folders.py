@@ -147,7 +147,9 @@ class _PlainYaml(yaml.SafeLoader):
 
 
 _PlainYaml.add_multi_constructor("", lambda loader, tag, node: tag.rpartition(":")[2])
-_PlainYaml.add_constructor("tag:yaml.org,2002:python/tuple", _PlainYaml.construct_sequence)
+_PlainYaml.yaml_constructors = _PlainYaml.yaml_constructors | {
+    "tag:yaml.org,2002:python/tuple": _PlainYaml.construct_sequence
+}
 
 
 def _config_in(folder: Path) -> dict[str, Any]:

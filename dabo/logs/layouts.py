@@ -197,8 +197,8 @@ def _run_columns(log: Log, free: list[str], metric: str | None) -> tuple[dict[st
 def _counts(log: Log, column: str) -> bool:
     """Whether it rises by a fixed whole number, as a step under any name does."""
     steps = log.numbers(column)
-    gaps = np.unique(np.diff(steps)) if np.isfinite(steps).all() else []
-    return len(gaps) == 1 and gaps[0] >= 1 and gaps[0] % 1 == 0
+    gaps = np.unique(np.diff(steps)) if np.isfinite(steps).all() else steps[:0]
+    return bool(len(gaps) == 1 and gaps[0] >= 1 and gaps[0] % 1 == 0)
 
 
 def _is_constant(log: Log, column: str) -> bool:

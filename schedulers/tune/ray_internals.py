@@ -186,7 +186,7 @@ class Controller:
             each
             for each in searchers(self._tune)
             if (each is self.search_alg or isinstance(each, ConcurrencyLimiter))
-            and getattr(each, "max_concurrent", 0)
+            and getattr(each, "max_concurrent", None)
         ]
 
     @contextmanager

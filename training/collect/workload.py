@@ -17,8 +17,11 @@ class Workload(Protocol):
     """One tuning problem. Its constructor takes a generator, which picks the variant."""
 
     name: str
-    modes: Mapping[str, str]
-    """Each reported metric, and whether it is minimised or maximised."""
+
+    @property
+    def modes(self) -> Mapping[str, str]:
+        """Each reported metric, and whether it is minimised or maximised."""
+        ...
 
     def sample(self, rng: np.random.Generator) -> Config: ...
 

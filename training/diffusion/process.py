@@ -72,10 +72,9 @@ def sample(
 ) -> Tensor:
     """Turn starting noise into curves with deterministic DDIM steps."""
     device = network.position.device
+    noise, guides, conditions = (part.to(device) for part in (noise, guides, conditions))
     with autocast(device):
-        return _descend(
-            network, schedule, *(x.to(device) for x in (noise, guides, conditions)), steps
-        ).cpu()
+        return _descend(network, schedule, noise, guides, conditions, steps).cpu()
 
 
 def _descend(
