@@ -8,8 +8,7 @@ from torch import Tensor, nn
 
 from dabo.bins import Bins
 from dabo.checkpoints import load_weights
-from dabo.dynamics import NAMES
-from dabo.prefix import SEGMENTS, TARGET_SIZE, TOKEN_SIZE
+from dabo.prefix import DYNAMICS_SIZE, SEGMENTS, TARGET_SIZE, TOKEN_SIZE
 
 KIND = "cd-pfn"
 LIMIT = 11.0
@@ -58,7 +57,7 @@ class CDPFN(nn.Module):
         self.config = config
         self.bins = Bins(config.bins, LIMIT)
         self.embed = _mlp(TOKEN_SIZE, width, width)
-        self.embed_dynamics = _mlp(len(NAMES), width, width)
+        self.embed_dynamics = _mlp(DYNAMICS_SIZE, width, width)
         self.position = nn.Parameter(0.1 * torch.randn(1 + SEGMENTS, width))
         self.blocks = nn.ModuleList(Block(width, config.heads) for _ in range(config.layers))
         self.norm = nn.LayerNorm(width)

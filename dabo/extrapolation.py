@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, overload
@@ -19,7 +19,7 @@ from dabo.forecast import Forecast
 from dabo.inference import quiet_inference
 from dabo.prefix import Prefix
 
-PRESETS = {"easy": (1.0, -0.3, -0.5), "hard": (-0.5, 0.7, 1.2)}
+PRESETS = {"easy": (0.6, -0.3, -0.8), "hard": (0.0, 0.7, 1.2)}
 """Progress, non-linearity and volatility, in standard deviations from those of real curves."""
 MOST_POINTS = 1_000_000
 POINTS_A_PASS = 50_000
@@ -62,7 +62,7 @@ def extrapolate(  # type: ignore[misc]
             one sequence for all curves, or one for each.
         best: Forecast the best value after the last report up to `to_step`, not the value there.
         bounds: The lowest and highest value that the metric can take, such as (0, 1).
-        difficulty: "easy", "hard", or the three standardised features, to replace the curve's own.
+        difficulty: "easy", "hard", or the three standardised features of the whole curve.
         model: Weights from `dabo train --model cd-pfn`, to replace the bundled ones.
     """
     sign = direction(mode)
@@ -193,7 +193,7 @@ def _answer(
             torch.tensor([len(q.losses) for q in questions]),
         )
         if override is not None:
-            prefix = replace(prefix, dynamics=override.expand(len(questions), -1))
+            prefix = prefix.stating(override)
         targets = prefix.targets(torch.tensor([[q.target] for q in questions], dtype=torch.float64))
         logits = network(prefix.tokens, prefix.present, prefix.dynamics, targets)[int(best)]
         edges = prefix.restore(network.bins.edges)

@@ -1,16 +1,17 @@
 """The observed part of single curves, as CD-PFN reads it: its own scale, and its tokens."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dabo.dynamics import dynamics
+from dabo.dynamics import NAMES, dynamics
 
 SEGMENTS = 12
 TOKEN_SIZE = 15
 TARGET_SIZE = 4
+DYNAMICS_SIZE = len(NAMES) + 1
 KNEE = 0.02
 """Values count by their ratio, except within this share of their median size from zero."""
 LOG_LIMIT = 30.0
@@ -37,7 +38,7 @@ class Prefix:
     present: Tensor
     """[curves, SEGMENTS]"""
     dynamics: Tensor
-    """[curves, 3]"""
+    """[curves, DYNAMICS_SIZE]: the difficulty proxy, then 1 if it was stated and not observed."""
     now: Tensor
     stride: Tensor
     knee: Tensor
@@ -78,8 +79,16 @@ class Prefix:
             (steps[:, :1] / now).clamp(min=1 / 300).log() / 2 + 1,
         ]
         tokens = torch.stack(torch.broadcast_tensors(*local, *overall), -1).clamp(-6, 6).float()
-        proxy = dynamics(values, lengths)
+        proxy = functional.pad(dynamics(values, lengths), (0, 1))
         return cls(tokens, sizes > 0, proxy, now, now / count, knee, latest, unit)
+
+    def stating(self, proxy: Tensor, rows: Tensor | bool = True) -> "Prefix":
+        """With the caller's word on the whole curve's difficulty, in place of the prefix's own.
+
+        The flag is what makes it count: the prefix's proxy only repeats what the tokens show.
+        """
+        stated = functional.pad(proxy, (0, 1), value=1)
+        return replace(self, dynamics=torch.where(torch.as_tensor(rows), stated, self.dynamics))
 
     def squash(self, values: Tensor) -> Tensor:
         """[curves, any] onto the scale of the forecast's bins."""

@@ -7,11 +7,14 @@ import torch
 from torch import Tensor
 
 from dabo.curve_network import CDPFN
+from dabo.dynamics import NAMES, dynamics
 from dabo.prefix import Prefix
 from dabo.training.curve_banks import LONGEST, CurveBank
 from dabo.training.landscapes import Dice
 
 TARGETS = 4
+STATED_SHARE = 0.12
+"""Questions that come with a rough statement of the whole curve's difficulty, as a caller's may."""
 VALIDATION_CURVES = 4096
 
 
@@ -41,6 +44,9 @@ def draw_questions(curves: Tensor, lengths: Tensor, dice: Dice, vary: bool = Tru
     unseen = curves.where(torch.arange(LONGEST) >= seen, torch.inf)
     longest = int(seen.max())
     prefix = Prefix.observe(steps[:, :longest].double(), curves[:, :longest], seen[:, 0])
+    if vary:
+        rough = dynamics(curves, lengths[:, 0]) + 0.6 * dice.normal((len(NAMES),))
+        prefix = prefix.stating(rough, dice.flip(STATED_SHARE, (1,)))
     answers = (series.gather(1, later) for series in (steps, curves, unseen.cummin(1).values))
     return Questions(prefix, *answers)
 
@@ -60,11 +66,16 @@ def _thin(lengths: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
 
 
 def _distort(curves: Tensor, dice: Dice) -> Tensor:
-    """Deepen or flatten each curve, and move a few to where zero means nothing."""
+    """Deepen or flatten each curve. Round a few, stall a few, and shift a few away from zero."""
+    one = (1,)
     size = curves[:, :2].abs().amax(1, keepdim=True).clamp(min=1e-30)
-    curves = curves.sign() * (curves.abs() / size) ** (0.2 * dice.normal((1,))).exp()
-    swing = (curves[:, :2].diff().abs() + 0.01) * dice.log_uniform(1, 1000, (1,))
-    return curves + dice.flip(0.05, (1,)) * swing * dice.normal((1,))
+    curves = curves.sign() * (curves.abs() / size) ** (0.2 * dice.normal(one)).exp()
+    resolution = dice.log_uniform(30, 1000, one)
+    curves = torch.where(dice.flip(0.08, one), (curves * resolution).round() / resolution, curves)
+    stall = torch.where(dice.flip(0.015, one), dice.uniform(0, 4, one).long(), LONGEST)
+    curves = curves.gather(1, torch.arange(LONGEST).minimum(stall))
+    swing = (curves[:, :2].diff().abs() + 0.01) * dice.log_uniform(1, 1000, one)
+    return curves + dice.flip(0.05, one) * swing * dice.normal(one)
 
 
 def log_losses(network: CDPFN, questions: Questions) -> tuple[Tensor, Tensor]:

@@ -37,10 +37,10 @@ cd-pfn:
     patch: 7
     cuts: 6000
     batch_size: 256
-    optimisation: {steps: 6000, learning_rate: 0.003, muon: true, average: 0.995}
+    optimisation: {steps: 5000, learning_rate: 0.003, muon: true, average: 0.995}
   sampling: {shards: 20, groups: 40, curves: 250, steps: 12}
   forecaster:
-    network: {width: 64, layers: 3, heads: 4, bins: 128}
+    network: {width: 96, layers: 3, heads: 4, bins: 128}
     batch_size: 256
     shares: {diffusion: 0.4, parametric: 0.2, real: 0.4}
-    optimisation: {steps: 6000, learning_rate: 0.003, muon: true, weight_decay: 0.03, cooldown: 0.6}
+    optimisation: {steps: 8000, learning_rate: 0.003, muon: true, weight_decay: 0.03, cooldown: 0.6}
