@@ -104,8 +104,9 @@ def _installed_version(name: str) -> str:
     try:
         return metadata.version(PEERS[name].library)
     except metadata.PackageNotFoundError:
+        library = PEERS[name].library
         raise DaboError(
-            f"{name} needs {PEERS[name].library}: pip install 'dabo-tune[peers]'"
+            f"{name} needs {library}: pip install {library}, or install DABO with its peers extra"
         ) from None
 
 

@@ -1,4 +1,4 @@
-"""DA-LCE as an Optuna pruner. Needs `pip install dabo-tune[optuna]`."""
+"""DA-LCE as an Optuna pruner. Needs the `optuna` extra."""
 
 import math
 import os
