@@ -17,14 +17,14 @@ da-pfn:
     patch: 7
     cuts: 5000
     batch_size: 256
-    optimisation: {steps: 6000, learning_rate: 0.003, muon: true, average: 0.995}
+    optimisation: {steps: 4500, learning_rate: 0.003, muon: true, average: 0.995}
   sampling: {shards: 100, groups: 40, curves: 250, steps: 6}
   forecaster:
     network: {width: 128, layers: 4, heads: 4, bins: 100}
     batch_size: 3000
     shares: {diffusion: 0.35, parametric: 0.55, real: 0.1}
     optimisation:
-      steps: 16000
+      steps: 11000
       learning_rate: 0.0025
       muon: true
       weight_decay: 0.03
