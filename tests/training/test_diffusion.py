@@ -70,6 +70,7 @@ def test_asking_for_a_harder_curve_gives_a_harder_one_and_no_copy(sample_tasks, 
         for level in (-1, 1)
     )
     assert (dynamics(hard)[:, 2] > dynamics(easy)[:, 2]).float().mean() > 0.9
+    torch.testing.assert_close(hard.median(1).values.abs(), torch.ones(200))
     shapes = to_shapes(hard.abs().log())[0]
     assert torch.cdist(shapes, examples.shapes[:, :50]).min() > 1
 

@@ -1,5 +1,6 @@
 """DA-LCE's diffusion prior: single curves, each drawn for a difficulty from a Gaussian mixture."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,8 @@ MIXTURE_POINTS = 5000
 GAIN = 10.0
 """Curves are drawn as their signed logarithms, magnified so that slight movements count."""
 LIMIT = 12.0
+LARGEST_SIZE = 2.2
+"""In standard widths. The mixture's tails ask for wilder curves than any real run."""
 _SIZE_CENTRE, _SIZE_WIDTH = torch.tensor([0.0, -0.3, -2.1]), torch.tensor([30.0, 1.3, 1.3])
 
 
@@ -80,8 +83,12 @@ def draw_curves(network: UNet, proxies: Tensor, steps: int, generator: torch.Gen
     noise = torch.randn(len(proxies), POINTS + SIZES, generator=generator)
     signals = sample(network, linear, noise, noise[:, None][:, :0], proxies, steps)
     shapes, sizes = signals.split([POINTS, SIZES], 1)
-    squashed = from_shapes(shapes, (sizes * _SIZE_WIDTH + _SIZE_CENTRE).clamp(-99, 99)) / GAIN
-    return KNEE * squashed.nan_to_num(0).clamp(-LIMIT, LIMIT).sinh()
+    sizes = sizes.clamp(-9, LARGEST_SIZE) * _SIZE_WIDTH + _SIZE_CENTRE
+    squashed = from_shapes(shapes, sizes).nan_to_num(0) / GAIN
+    # `compress` puts a real curve's median here. A level drawn loosely would cross zero by chance.
+    median = squashed.median(1, keepdim=True).values
+    squashed += torch.full_like(median, math.asinh(1 / KNEE)).copysign(median) - median
+    return KNEE * squashed.clamp(-LIMIT, LIMIT).sinh()
 
 
 def write_shard(path: Path, curves: Tensor) -> None:

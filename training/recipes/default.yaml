@@ -43,4 +43,4 @@ cd-pfn:
     network: {width: 96, layers: 3, heads: 4, bins: 128}
     batch_size: 256
     shares: {diffusion: 0.4, parametric: 0.2, real: 0.4}
-    optimisation: {steps: 8000, learning_rate: 0.003, muon: true, weight_decay: 0.03, cooldown: 0.6}
+    optimisation: {steps: 6000, learning_rate: 0.003, muon: true, weight_decay: 0.03, cooldown: 0.6}
