@@ -16,7 +16,7 @@ from dabo.errors import DaboError
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_method_spends_its_budget_alike_in_either_direction(make_table, name):
-    budget = 36 if name == "asha-cqr" else 120
+    budget = 54 if name == "asha-cqr" else 120
     low, high = (
         replay(make_table(120, mode=m), Method(name), 0, Setup(budget)) for m in ("min", "max")
     )
