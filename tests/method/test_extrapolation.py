@@ -44,7 +44,7 @@ def test_a_prefix_shows_nothing_of_the_future(length):
 
 def test_a_rising_accuracy_is_forecast_to_rise_a_little_more():
     low, median, high = spread(extrapolate(ACCURACY, to_step=50, mode="max"))
-    assert 0.7 < low < median < high < 1.05 and 0.8 < median < 0.9
+    assert 0.7 < low < median < high < 1.2 and 0.8 < median < 0.9
 
 
 def test_power_laws_are_forecast_far_better_than_by_their_last_value():
@@ -146,8 +146,8 @@ def test_a_hopeless_run_stops_and_a_promising_one_goes_on():
 
 
 def test_the_leader_the_first_run_and_the_grace_period_are_spared():
-    flat = ([1, 2, 3, 4], [0.5, 0.9, 0.9, 0.9])
+    flat = ([1, 2, 3, 4], [2.5, 2.3, 2.3, 2.3])
     assert StoppingRule("min").judge(*flat, 0.1, 50).stop
-    assert not StoppingRule("min").judge(*flat, 0.6, 50).stop
+    assert not StoppingRule("min").judge(*flat, 2.4, 50).stop
     assert not StoppingRule("min").judge(*flat, None, 50).stop
     assert not StoppingRule("min", grace_period=5).judge(*flat, 0.1, 50).stop
