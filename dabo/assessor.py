@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from dabo.forecast import Forecast
 from dabo.limits import Limits
 from dabo.outlook import Floats, NetworkOutlook, Outlook, RankOutlook, Scene, network_at
-from dabo.policy import Policy
+from dabo.policy import NARROWING, Policy
 from dabo.pool import Config, Pool
 from dabo.step_times import step_seconds
 from dabo.timeline import ENDLESS_REPORTS, Timeline
-from dabo.trials import Ledger
+from dabo.trials import Ledger, Trial
 
 CONTEXT = 144
 """The most curves that one forecast reads, so that its cost levels off."""
@@ -25,6 +25,8 @@ REAL_MARGIN = 0.004
 """A gain of fewer spreads than this is not worth more compute."""
 TYPICAL_SEARCH = 6
 """With no budget, a search counts as half done after this many full trials."""
+MOST_ALLOWANCE = 0.2
+"""Spreads by which a new trial may trail a warm start's best, and still count as a gain."""
 PROPOSAL = -1
 
 Result = TypeVar("Result")
@@ -50,6 +52,8 @@ class Assessment:
     outlook: Outlook
     timeline: Timeline
     sign: int
+    allowance: float
+    """Spreads by which the value to beat lies behind the history's best."""
 
     def row(self, trial: int) -> int:
         return int(np.flatnonzero(self.trials == trial)[0])
@@ -58,7 +62,7 @@ class Assessment:
         return self.proposals[row - len(self.trials)]
 
     def threshold(self, margin: float) -> float:
-        return self.sign * (self.outlook.best - margin * self.outlook.spread)
+        return self.sign * (self.outlook.best - (margin - self.allowance) * self.outlook.spread)
 
     def forecast(self, row: int, step: int) -> Forecast:
         return _forecast(self.outlook, row, step / self.timeline.length, self.sign)
@@ -114,21 +118,25 @@ class Assessor:
         reach = steps + limits.affordable_steps(ledger.spent, seconds)
         reach = np.minimum(ends, np.maximum(reach, steps + timeline.grid[0]))
 
+        is_open = (trials == PROPOSAL) | ledger.having("new", "paused", "running")[trials]
         progress = ledger.spent / (limits.budget or ledger.spent + TYPICAL_SEARCH * timeline.length)
 
         def score(outlook: Outlook) -> Assessment:
             ahead = policy.horizons(timeline.length, outlook.config_difficulty, rng)
             horizons = np.minimum(steps + np.maximum(ahead, timeline.grid[0]), reach)
-            margin = policy.margin(outlook.task_difficulty, progress, rng)
-            targets = np.stack([horizons, ends], 1) / timeline.length
-            chances, hopes = outlook.chances(targets, np.array([margin, REAL_MARGIN])).T
+            ladder = policy.margin(outlook.task_difficulty, progress, rng) * NARROWING
+            allowance = min(self._lag() / outlook.spread, MOST_ALLOWANCE)
+            targets = np.stack([ends, *[horizons] * len(ladder)], 1) / timeline.length
+            answers = outlook.chances(targets, np.r_[REAL_MARGIN, ladder] - allowance)
+            rung = policy.widest_in_reach(answers[is_open, 1:])
+            margin, hopes, chances = float(ladder[rung]), answers[:, 0], answers[:, 1 + rung]
             chances[stalled] = hopes[stalled] = 0
             scores = policy.scores(chances, points, rng)
             if seconds is not None and limits.seconds_left is not None:
                 scores = scores / seconds
             return Assessment(
                 trials, proposals, steps, horizons.astype(np.int64), margin, chances, hopes,
-                scores, seconds, outlook, timeline, ledger.sign,
+                scores, seconds, outlook, timeline, ledger.sign, allowance,
             )  # fmt: skip
 
         return self._guarded(scene, score)
@@ -142,6 +150,17 @@ class Assessor:
             self._scene(timeline, started, new, []),
             lambda outlook: _forecast(outlook, row, step / timeline.length, self._ledger.sign),
         )
+
+    def _lag(self) -> float:
+        """How far this search's own best trails that of a warm start's ended trials.
+
+        Against a value that nothing can beat, all chances would be noise.
+        """
+        ledger = self._ledger
+        if ledger.best is None or not _is_earlier(ledger.trials[ledger.best.trial]):
+            return 0.0
+        own = ledger.losses[[not _is_earlier(trial) for trial in ledger.trials]]
+        return float(own.min(initial=np.inf) - ledger.sign * ledger.best.value)
 
     def _has_stalled(self, trial: int) -> bool:
         """Whether a trial's last doubling gained next to nothing.
@@ -201,6 +220,10 @@ class Assessor:
             configs = np.concatenate([configs, self._pool.encode(proposals)])
         _, values, lengths = zip(*curves, strict=True)
         return Scene(configs, np.array(values), np.array(lengths), timeline.grid / timeline.length)
+
+
+def _is_earlier(trial: Trial) -> bool:
+    return trial.status in ("finished", "killed") and not trial.charged
 
 
 def _forecast(outlook: Outlook, row: int, target: float, sign: int) -> Forecast:

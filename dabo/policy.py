@@ -7,6 +7,9 @@ from numpy.typing import NDArray
 
 from dabo.errors import DaboError
 
+NARROWING = np.array([1, 0.3, 0.05])
+"""The shares of its margin that a decision may settle for."""
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -31,6 +34,8 @@ class Policy:
     """A chance is divided by the next job's length to this power: cheap looks come first."""
     greedy_share: float = 0.25
     """Decisions that ignore cost. Without them an endless pool is probed and never trained."""
+    least_chance: float = 0.0
+    """A margin that no trial has this chance to pass is narrowed: so far out, ranks are noise."""
 
     def horizons(
         self, length: int, config_difficulty: NDArray[np.float64], rng: np.random.Generator
@@ -43,6 +48,11 @@ class Policy:
         exponent = self.log_margin + self.margin_slope * task_difficulty
         exponent += self.margin_jitter * rng.uniform(-1, 1) - self.margin_decay * progress
         return float(10**exponent)
+
+    def widest_in_reach(self, chances: NDArray[np.float64]) -> int:
+        """The index into NARROWING to decide by, from the `chances` [trials, NARROWING]."""
+        in_reach = chances.max(0, initial=0) >= self.least_chance
+        return int(in_reach.argmax()) if in_reach.any() else len(NARROWING) - 1
 
     def scores(
         self, chances: NDArray[np.float64], points: NDArray[np.int64], rng: np.random.Generator
@@ -62,6 +72,7 @@ POLICIES = {
         margin_jitter=0.7,
         margin_decay=1.2,
         thrift=0.6,
+        least_chance=0.01,
     ),
     "paper": Policy(alpha=1 / 32, log_margin=-1, margin_slope=-1 / 4),
     "mfpi-random": Policy(

@@ -37,3 +37,13 @@ def test_the_default_policy_really_adapts():
 def test_an_unknown_policy_lists_the_known():
     with pytest.raises(DaboError, match="'default', 'paper', 'mfpi-random'"):
         policy_named("greedy")
+
+
+@pytest.mark.parametrize(
+    ("best_chances", "rung"),
+    [([0.02, 0.1, 0.3], 0), ([0.001, 0.02, 0.3], 1), ([0, 0.001, 0.002], 2)],
+)
+def test_only_the_default_narrows_a_margin_that_is_out_of_reach(best_chances, rung):
+    chances = np.array([[0, 0, 0], best_chances])
+    assert POLICIES["default"].widest_in_reach(chances) == rung
+    assert POLICIES["paper"].widest_in_reach(chances) == 0

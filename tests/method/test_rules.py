@@ -88,3 +88,18 @@ def test_a_tight_budget_still_gives_every_promised_trial_a_report(toy, can_pause
 def test_the_first_trial_does_not_run_alone(toy):
     jobs = toy.run(Study(max_t=27, budget=45, candidates=toy.pool(20), seed=0), jobs=4)
     assert [job.start for job in jobs] == [0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("length", [19, 20])
+def test_a_warm_start_that_cannot_be_beaten_still_leads_to_a_good_trial(toy, length):
+    study = Study(max_t=20, budget=40, candidates=toy.pool(64), seed=0)
+    for config in [{"x": 0.7, "rate": 1.0}, *toy.pool(20, seed=1)]:
+        earlier = study.add(config)
+        for step in range(1, length + 1):
+            study.tell(earlier, step, toy.loss(config, step / 20))
+        study.kill(earlier, "it ran in an earlier experiment")
+    jobs = toy.run(study)
+    assert abs(jobs[0].config["x"] - 0.7) < 0.15
+    assert min(toy.loss(job.config, job.stop / 20) for job in jobs) < 0.01
+    first = next(decision for decision in study.decisions if decision.action == "start")
+    assert first.chance > 0.05

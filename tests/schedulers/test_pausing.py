@@ -55,9 +55,12 @@ def test_function_that_saves_but_never_loads_is_noticed(lab, has_counter):
     actions = [decision.action for decision in run.record.decisions]
     second_resume = [i for i, action in enumerate(actions) if action == "resume"][:2][-1]
     assert "pause" not in actions[second_resume:]
-    winner, best = run.record.best()
-    assert run.trained[winner.id][-12:] == list(range(1, 13))
-    assert best.value == lab.loss_at(winner.config["x"], 12)
+    finished = [d.trial for d in run.record.decisions if d.action == "finish"]
+    # Without a counter, the first trial to start over may end before the proof is in.
+    for trial in (run.record.trials[index] for index in finished[not has_counter :]):
+        assert run.trained[trial.id][-12:] == list(range(1, 13))
+        assert trial.reports[-1].value == lab.loss_at(trial.config["x"], 12)
+    assert len(finished) > 1
 
 
 def test_class_without_save_checkpoint_is_stop_only(lab):

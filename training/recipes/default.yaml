@@ -24,11 +24,11 @@ da-pfn:
     batch_size: 3000
     shares: {diffusion: 0.35, parametric: 0.55, real: 0.1}
     optimisation:
-      steps: 11000
+      steps: 8800
       learning_rate: 0.0025
       muon: true
       weight_decay: 0.03
-      warmup: 0.02
+      warmup: 0.025
       cooldown: 0.7
 
 cd-pfn:
