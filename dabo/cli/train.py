@@ -56,7 +56,7 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a forecaster: corpus, diffusion prior, synthetic curves, then the network."""
-    if name and (not re.fullmatch(r"\w[\w.-]*", name) or re.match("corpus$|.*-diffusion", name)):
+    if name and not re.fullmatch(r"(?!corpus$|(task|curve)-diffusion)\w[\w.-]*", name):
         raise DaboError(f"--name must be a plain file name that no stage uses, not {name!r}")
 
     from dabo.training.cluster import Cluster

@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from dabo import Study
 from dabo.checkpoints import bundled_path
+from dabo.cli.train import train
 from dabo.errors import DaboError
 from dabo.extrapolation import extrapolate
 from dabo.training.labels import LABELS
@@ -124,6 +125,12 @@ def test_a_bad_recipe_names_its_fault(name, change, cause):
 
 def test_training_needs_no_ray(work):
     script = "import sys; sys.modules['ray'] = None; from dabo.cli import main; main()"
-    options = [f"--out={work}", "--name=again", "--json"]
+    options = [f"--out={work}", "--name=cd-diffusion", "--json"]
     done = subprocess.run([sys.executable, "-c", script, *TINY, *options], capture_output=True)
-    assert json.loads(done.stdout)["forecaster"]["path"].endswith("again.safetensors"), done.stderr
+    assert json.loads(done.stdout)["forecaster"]["path"].endswith("cd-diffusion.safetensors")
+
+
+@pytest.mark.parametrize("name", ["corpus", "task-diffusion", "curve-diffusion-shards", "../up"])
+def test_weights_cannot_take_a_stage_s_name(name):
+    with pytest.raises(DaboError, match="no stage uses"):
+        train(name=name)
