@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 import ray
 from ray import tune
+from ray.tune.search import BasicVariantGenerator
 
 from dabo import DABOScheduler
 from dabo.local_ray import start_ray
@@ -113,6 +114,10 @@ class Lab:
         said = [str(w.message) for w in caught if "/ray/" not in w.filename]
         said = [message for message in said if "DABO" in message or "forecast" in message]
         return Outcome(analysis, scheduler.record, said, self.trained())
+
+    def best_first(self):
+        """The best configuration starts first, and must step aside for those promised a report."""
+        return BasicVariantGenerator(points_to_evaluate=[{"x": x} for x in (0.27, 0.9, 0.8, 0.7)])
 
     def steps(self):
         lines = self.trace.read_text().splitlines() if self.trace.exists() else []

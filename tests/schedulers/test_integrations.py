@@ -101,7 +101,8 @@ def test_a_resumed_trial_is_one_unbroken_run_in_tensorboard_and_mlflow(lab, monk
     uri = (lab.folder / "mlflow").as_uri()
     callbacks = [MLflowLoggerCallback(uri, experiment_name="dabo")]
     scheduler = DABOScheduler(max_t=12, budget=50, seed=0)
-    run = lab.run(lab.function(), scheduler, num_samples=60, callbacks=callbacks)
+    options = {"num_samples": 60, "callbacks": callbacks, "search_alg": lab.best_first()}
+    run = lab.run(lab.function(), scheduler, **options)
     assert run.actions["resume"]
     assert run.fates["never started"]
 

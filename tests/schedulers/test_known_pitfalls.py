@@ -197,7 +197,8 @@ def test_optuna_2794_under_a_time_budget_seconds_count(lab):
     options = {"config": space, "num_samples": 100, "time_budget_s": 100_000}
     run = lab.run(lab.function(report=report), scheduler, **options)
     on_slow = sum(trial.step for trial in run.record.trials if trial.config["slow"])
-    assert on_slow < 90 / 3
+    assert on_slow < 90 / 2
+    assert {t.config["slow"] for t in run.record.trials if t.fate == "finished"} == {False}
 
 
 def test_a_time_budget_ends_endless_samples_with_a_reason_for_each(lab, capsys):

@@ -15,7 +15,8 @@ from dabo.schedulers.tune import ray_internals
 
 
 def test_pauses_resumes_and_kills_with_no_step_repeated_and_no_report_lost(lab, capsys):
-    run = lab.run(lab.function(), DABOScheduler(seed=0), num_samples=32, slots=2)
+    options = {"num_samples": 32, "slots": 2, "search_alg": lab.best_first()}
+    run = lab.run(lab.function(), DABOScheduler(seed=0), **options)
 
     story = [(decision.trial, decision.action) for decision in run.record.decisions]
     resumed = {t for i, (t, action) in enumerate(story) if (t, "pause") in story[:i]
