@@ -9,7 +9,7 @@ from dabo.errors import DaboError
 from dabo.extrapolation import Numbers, direction, extrapolate
 from dabo.forecast import Forecast
 
-MIN_CHANCE = 0.1
+MIN_CHANCE = 0.25
 
 
 @dataclass(frozen=True)

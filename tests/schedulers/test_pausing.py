@@ -106,7 +106,8 @@ def test_ray_train_inside_a_trial_is_stop_only(lab):
             ),
         ).fit()
 
-    scheduler = DABOScheduler(max_t=4, start_all=True)
+    # The first trial ends by itself: with no dashboard, Ray Train never frees a stopped one's CPU.
+    scheduler = DABOScheduler(start_all=True)
     options = {"slots": 2, "max_concurrent_trials": 1, "reuse_actors": False}
     run = lab.run(launch, scheduler, num_samples=2, **options)
     assert [len(trial.starts) for trial in run.record.trials] == [1, 1]
