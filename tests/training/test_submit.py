@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
-from ray.autoscaler._private.util import prepare_config, validate_config
+from ray.autoscaler._private.util import fillout_defaults, prepare_config, validate_config
 from ray.cluster_utils import Cluster
 from safetensors import safe_open
 from safetensors.torch import load_file
@@ -30,7 +30,7 @@ def test_rays_validator_accepts_the_cluster_file(name):
 
 @pytest.mark.slow
 def test_ray_submit_trains_on_two_nodes(tmp_path, tiny_work):
-    config = yaml.safe_load((ROOT / "cluster.yaml").read_text())
+    config = fillout_defaults(yaml.safe_load((ROOT / "cluster.yaml").read_text()))
     config["provider"] = {"type": "external", "module": "local_provider.LocalProvider"}
     del config["docker"]
     (tmp_path / "cluster.yaml").write_text(yaml.safe_dump(config))
