@@ -12,6 +12,7 @@ from pathlib import Path
 
 import torch
 import typer
+from ray import cloudpickle
 
 from dabo.local_ray import start_ray
 from dabo.training.cluster import Cluster, part_paths
@@ -27,14 +28,15 @@ def on_actors(jobs: Jobs, count: int, paths: list[Path]) -> None:
 
 
 def in_processes(jobs: Jobs, count: int, paths: list[Path]) -> None:
-    parts = list(enumerate(paths))
+    # The standard pickler cannot name the recipe's generic classes.
+    parts, sent = list(enumerate(paths)), cloudpickle.dumps(jobs)
     with multiprocessing.get_context("spawn").Pool(count) as pool:
-        pool.starmap(_make, [(jobs, parts[index::count]) for index in range(count)], chunksize=1)
+        pool.starmap(_make, [(sent, parts[index::count]) for index in range(count)], chunksize=1)
 
 
-def _make(jobs: Jobs, parts: list[tuple[int, Path]]) -> None:
+def _make(jobs: bytes, parts: list[tuple[int, Path]]) -> None:
     torch.set_num_threads(1)
-    make = jobs.shard_maker()
+    make = cloudpickle.loads(jobs).shard_maker()
     for part in parts:
         make(*part)
 
