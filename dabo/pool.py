@@ -19,6 +19,9 @@ NEARBY = 16
 PROPOSED = 64
 PARENTS = 6
 ATTEMPTS = 25
+SURVEY = 20
+"""Up to this many trials, a proposal lies as far from them all as a typical random one does."""
+RECENT = 256
 
 
 class Pool:
@@ -83,7 +86,8 @@ class Pool:
         trials = self._ledger.trials
         self._tried.update(_identity(trial.config) for trial in trials[self._identified :])
         self._identified = len(trials)
-        parents = [trials[index].config for index in self._leaders()] + shortlist[:PARENTS]
+        # Varying the shortlist too would climb the forecaster's errors, not the metric.
+        parents = [trials[index].config for index in self._leaders()]
         drafts = list(shortlist)
         for _ in range(PROPOSED // 2 if parents else 0):
             parent = parents[rng.integers(len(parents))]
@@ -92,9 +96,22 @@ class Pool:
             drafts += [self.space.sample(rng) for _ in range(PROPOSED // 2)]
             distinct = {_identity(draft): draft for draft in drafts}
             if fresh := [draft for key, draft in distinct.items() if key not in self._tried]:
-                return fresh
+                return self._kept_apart(fresh)
             drafts = []
         return []
+
+    def _kept_apart(self, drafts: list[Config]) -> list[Config]:
+        """The drafts that are not too near a trial. Their last half-batch is the random one.
+
+        Without a gap, the search crowds round its first decent trial. The gap closes as trials
+        are added, so that the best region can still be refined.
+        """
+        tried = self.rows()
+        if not len(tried):
+            return drafts
+        gaps = np.linalg.norm(self.encode(drafts)[:, None] - tried[-RECENT:], axis=-1).min(1)
+        least = np.median(gaps[-PROPOSED // 2 :]) * min(1, SURVEY / len(tried)) ** 1.5
+        return [draft for draft, gap in zip(drafts, gaps, strict=True) if gap >= least]
 
     def _leaders(self) -> NDArray[np.int64]:
         started = np.flatnonzero(self._ledger.steps)
