@@ -34,9 +34,9 @@ def run_scale(trials: int = 2000, reports: int = 100_000, workers: int = 64) -> 
 
 
 @app.command("searcher")
-def run_searcher(budget: int = 400, seeds: int = 10) -> None:
+def run_searcher(budget: int = 400, seeds: int = 10, first_seed: int = 0) -> None:
     """`scheduler.searcher()` against random pools at the same budget."""
-    show(searcher.measure(budget, seeds))
+    show(searcher.measure(budget, seeds, first_seed))
 
 
 if __name__ == "__main__":

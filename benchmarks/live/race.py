@@ -17,6 +17,9 @@ from ray.tune.search import BasicVariantGenerator
 from dabo.local_ray import start_ray
 from dabo.schedulers.tune import DABOScheduler
 
+METHODS = ("asha", "dabo", "dabo_with_searcher")
+WARM_UP_SECONDS = 8
+
 
 class _BestInTime(tune.Callback):
     """The clock starts before the scheduler is built, so that every overhead is on it."""
@@ -35,16 +38,21 @@ class _BestInTime(tune.Callback):
 def measure(example: Path, seconds: float, seeds: Iterable[int], workers: int) -> dict[str, Any]:
     """`example` defines SPACE, EPOCHS, load_data and a trainable that reports "loss"."""
     names = runpy.run_path(str(example))
-    runs: dict[str, list[_BestInTime]] = {"dabo": [], "asha": []}
+    runs: dict[str, list[_BestInTime]] = {method: [] for method in METHODS}
     with start_ray(workers, log_to_driver=False), redirect_stdout(sys.stderr):
+        # A process's first experiment spends seconds on Tune's own imports.
+        _race(names, "asha", min(seconds, WARM_UP_SECONDS), 0, workers)
         for seed in seeds:
-            for method in sorted(runs, reverse=seed % 2 == 1):  # neither always goes first
+            first = seed % len(METHODS)  # none always goes first
+            for method in METHODS[first:] + METHODS[:first]:
                 run = _race(names, method, seconds, seed, workers)
                 print(f"seed {seed} {method}: loss {run.best:.5f} after {run.steps} steps")
                 runs[method].append(run)
     figures: dict[str, Any] = {method: _spread(each) for method, each in runs.items()}
-    pairs = zip(runs["dabo"], runs["asha"], strict=True)
-    return figures | {"seeds_won_by_dabo": sum(dabo.best < asha.best for dabo, asha in pairs)}
+    for method in METHODS[1:]:
+        pairs = zip(runs[method], runs["asha"], strict=True)
+        figures[f"seeds_won_by_{method}"] = sum(dabo.best < asha.best for dabo, asha in pairs)
+    return figures
 
 
 def _race(
@@ -54,9 +62,15 @@ def _race(
     trainable = tune.with_parameters(trainable, data=names["load_data"]())
     max_t, scorer = names["EPOCHS"], _BestInTime(seconds)
     scheduler = (
-        DABOScheduler(max_t=max_t, seed=seed)
-        if method == "dabo"
-        else ASHAScheduler(max_t=max_t, grace_period=1, reduction_factor=3)
+        ASHAScheduler(max_t=max_t, grace_period=1, reduction_factor=3)
+        if method == "asha"
+        else DABOScheduler(max_t=max_t, seed=seed)
+    )
+    search_alg = (
+        scheduler.searcher()
+        if method == "dabo_with_searcher"
+        # The limit spares ASHA the 200 trials that Tune would otherwise prepare ahead.
+        else BasicVariantGenerator(random_state=seed, max_concurrent=workers)
     )
     with tempfile.TemporaryDirectory() as folder:
         tune.run(
@@ -65,8 +79,7 @@ def _race(
             metric="loss",
             mode="min",
             scheduler=scheduler,
-            # The limit spares ASHA the 200 trials that Tune would otherwise prepare ahead.
-            search_alg=BasicVariantGenerator(random_state=seed, max_concurrent=workers),
+            search_alg=search_alg,
             num_samples=-1,
             time_budget_s=seconds,
             reuse_actors=True,

@@ -13,10 +13,10 @@ MAX_T = 20
 ARMS = {"searcher": None, "pool of 64": 64, "pool of 1,000": 1000}
 
 
-def measure(budget: int, seeds: int) -> dict[str, Any]:
+def measure(budget: int, seeds: int, first_seed: int = 0) -> dict[str, Any]:
     with simulated_workers(1):
         regrets = {
-            arm: [_winners_regret(samples, budget, seed) for seed in range(seeds)]
+            arm: [_winners_regret(samples, budget, first_seed + run) for run in range(seeds)]
             for arm, samples in ARMS.items()
         }
     return {
