@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OLDEST_RAY := $(shell sed -n 's/.*"ray\[tune\]>=\([0-9.]*\),.*/\1/p' pyproject.toml)
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow test-oldest-ray lint
 
 demo: $(VENV)/.installed
 	$(BIN)/dabo demo
@@ -12,6 +13,9 @@ test: $(VENV)/.installed-dev
 
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/pytest -m slow
+
+test-oldest-ray:
+	$(MAKE) VENV=$(VENV)-oldest-ray PINS="ray==$(OLDEST_RAY)" test test-slow
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -26,5 +30,5 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]" $(PINS)
 	touch $@ $(VENV)/.installed
