@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 from ray import tune
+from ray.tune.search.sample import Quantized
 from scipy.stats import ks_2samp
 
 from dabo.errors import DaboError
@@ -43,7 +44,9 @@ def test_samples_follow_rays_distribution(name, rng):
     space = Space({"x": NUMERIC[name]})
     ours = [space.sample(rng)["x"] for _ in range(3000)]
     rays = NUMERIC[name].sample(size=3000, random_state=1)
-    assert ks_2samp(ours, rays).statistic < 0.05
+    # Older Rays round a plain draw, which halves the weight of the two end values.
+    if name not in ("qint", "qlogint") or hasattr(Quantized, "_grid_index"):
+        assert ks_2samp(ours, rays).statistic < 0.05
     assert type(ours[0]) is type(NUMERIC[name].sample())
     if space.size:
         assert set(ours) == set(rays)
