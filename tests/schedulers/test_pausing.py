@@ -86,20 +86,23 @@ def test_ray_train_inside_a_trial_is_stop_only(lab):
     def launch(config):
         import tempfile
 
-        from ray import train
+        # By their full names, since Train v2 is not the default in the oldest Ray.
+        from ray.train import Checkpoint
+        from ray.train.v2.api.config import RunConfig, ScalingConfig
         from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+        from ray.train.v2.api.train_fn_utils import report
         from ray.tune.integration.ray_train import TuneReportCallback
 
         def worker():
             for step in range(1, 5):
                 with tempfile.TemporaryDirectory() as folder:
-                    checkpoint = train.Checkpoint.from_directory(folder)
-                    train.report({"loss": loss_at(config["x"], step)}, checkpoint=checkpoint)
+                    checkpoint = Checkpoint.from_directory(folder)
+                    report({"loss": loss_at(config["x"], step)}, checkpoint=checkpoint)
 
         DataParallelTrainer(
             worker,
-            scaling_config=train.ScalingConfig(num_workers=1),
-            run_config=train.RunConfig(
+            scaling_config=ScalingConfig(num_workers=1),
+            run_config=RunConfig(
                 name=tune.get_context().get_trial_id(),
                 storage_path=storage,
                 callbacks=[TuneReportCallback()],
