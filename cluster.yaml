@@ -7,6 +7,7 @@
 #   ray rsync-down cluster.yaml /shared/work/da-pfn.safetensors .
 #   ray down cluster.yaml
 #
+# /shared is your EFS file system, which this file mounts in every node's container.
 # Fill in the two values marked CHANGE. GPU machines start when training asks for them.
 cluster_name: dabo
 max_workers: 8
