@@ -12,7 +12,7 @@ test: $(VENV)/.installed-dev
 	$(BIN)/pytest -m "not slow"
 
 test-slow: $(VENV)/.installed-dev
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow --timeout 900
 
 test-oldest-ray:
 	$(MAKE) VENV=$(VENV)-oldest-ray PINS="ray==$(OLDEST_RAY)" test test-slow

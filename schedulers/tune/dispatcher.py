@@ -59,6 +59,7 @@ class Dispatcher:
         for index, trial in self._busy.items():
             if self._tune.is_idle(trial):  # newly chosen, done saving, or due for a retry
                 self._start(index, trial)
+        self._tune.find_workers(self._pool.trials[index] for index in self._leaving)
         self._snapshot_new_trials()
 
     def notice_failures(self) -> None:

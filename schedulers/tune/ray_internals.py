@@ -7,7 +7,8 @@ scheduler does without this file.
 
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce
 from pathlib import PurePosixPath
@@ -23,14 +24,18 @@ from ray.tune.stopper import CombinedStopper, TimeoutStopper
 from ray.tune.utils import flatten_dict
 
 _CONTROLLER_NAMES = (
+    "_actor_cache.increase_max",
+    "_actor_cache.has_cached_object",
+    "_actor_manager.num_pending_actors",
     "_callbacks._callbacks",
     "_iteration",
     "_live_trials",
     "_mark_trial_to_checkpoint",
-    "_maybe_add_actors",
     "_reuse_actors",
+    "_schedule_trial_actor",
     "_schedule_trial_stop",
     "_set_trial_status",
+    "_staged_trials",
     "_stopper",
     "_trial_to_actor",
     "search_alg._finished",
@@ -138,7 +143,8 @@ class Controller:
     def __init__(self, controller: Any, listener: Callback) -> None:
         self._tune = _unwrapped(controller)
         self._logged: set[str] = set()
-        self._chosen: Trial | None = None
+        self._waiting: list[Trial] = []
+        """Started, with no worker asked for yet."""
         self._tune.update_max_pending_trials(-1)
         callbacks = self._tune._callbacks._callbacks
         for callback in callbacks:
@@ -224,19 +230,39 @@ class Controller:
         self._tune._mark_trial_to_checkpoint(trial)
 
     def is_idle(self, trial: Trial) -> bool:
-        """Alive, but with no worker and none requested: parked, or waiting for a retry."""
-        waiting = trial.status in (Trial.PAUSED, Trial.PENDING)
-        return waiting and trial not in self._tune._trial_to_actor
+        """Alive, but with no worker and none to come: parked, or due for a retry."""
+        return self._lacks_worker(trial) and trial not in self._waiting
+
+    def _lacks_worker(self, trial: Trial) -> bool:
+        alive = trial.status in (Trial.PAUSED, Trial.PENDING)
+        return alive and trial not in self._tune._trial_to_actor
 
     def start(self, trial: Trial) -> None:
-        """Request a worker now, so that one being given up in this same turn can be reused."""
-        self._chosen = trial
-        self._tune._maybe_add_actors()
+        """Queue a trial for `find_workers`. From now on Tune keeps a freed worker for it."""
+        self._tune._set_trial_status(trial, Trial.PENDING)
+        if trial not in self._tune._staged_trials:
+            self._tune._staged_trials.add(trial)
+            self._tune._actor_cache.increase_max(trial.placement_group_factory)
+        self._waiting.append(trial)
 
-    def take_chosen(self) -> Trial | None:
-        """The answer to `choose_trial_to_run`, which `start` provokes."""
-        chosen, self._chosen = self._chosen, None
-        return chosen
+    def find_workers(self, leaving: Iterable[Trial]) -> None:
+        """Ask for a worker for each queued trial, unless a `leaving` one is about to free its own.
+
+        Tune would ask anyway, and withdraw the request a moment later. Ray can lose the resources
+        of a placement group for good if it is withdrawn while being placed.
+        """
+        tune = self._tune
+        # Older requests have first claim on a freed worker, or they could wait for ever.
+        inherits = self.reuses_actors and not tune._actor_manager.num_pending_actors
+        coming = Counter(t.placement_group_factory for t in leaving if t in tune._trial_to_actor)
+        queued, self._waiting = self._waiting, []
+        for trial in filter(self._lacks_worker, queued):
+            shape = trial.placement_group_factory
+            if inherits and coming[shape] and not tune._actor_cache.has_cached_object(shape):
+                coming[shape] -= 1
+                self._waiting.append(trial)
+            else:
+                tune._schedule_trial_actor(trial)
 
     def note_started(self, trial: Trial) -> None:
         self._logged.add(trial.trial_id)

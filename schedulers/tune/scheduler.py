@@ -153,11 +153,8 @@ class DABOScheduler(TrialScheduler):
         return self._run
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
-        if self._controller is None:
-            return None
-        if self._tune and (chosen := self._tune.take_chosen()):
-            return chosen
-        self._begin().turn()
+        if self._controller is not None:
+            self._begin().turn()
         return None
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:

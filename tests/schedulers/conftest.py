@@ -9,6 +9,7 @@ import tempfile
 import time
 import warnings
 from collections import Counter, defaultdict
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -175,9 +176,22 @@ ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
 
 @pytest.fixture(scope="module")
-def two_cpus():
-    with start_ray(num_cpus=2, num_gpus=1, log_to_driver=False):
-        yield
+def shared_ray():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def two_cpus(shared_ray):
+    """One Ray for the module, replaced if a test left it short of CPUs. A run that is cut off
+    withdraws its placement groups, whose resources Ray may then never free."""
+    deadline = time.monotonic() + 10
+    while ray.is_initialized() and time.monotonic() < deadline:
+        if ray.available_resources().get("CPU") == 2:
+            return
+        time.sleep(0.05)
+    shared_ray.close()
+    shared_ray.enter_context(start_ray(num_cpus=2, num_gpus=1, log_to_driver=False))
 
 
 @pytest.fixture

@@ -53,7 +53,7 @@ def test_hyperopt(lab):
     from ray.tune.search.hyperopt import HyperOptSearch
 
     search = HyperOptSearch(random_state_seed=0, points_to_evaluate=[{"x": 0.99}, {"x": 0.98}])
-    run = lab.run(lab.function(), DABOScheduler(max_t=6), search_alg=search, num_samples=24)
+    run = lab.run(lab.function(), DABOScheduler(max_t=6, seed=0), search_alg=search, num_samples=24)
     run.assert_nothing_wasted_or_lost()
     assert [trial.required for trial in run.record.trials[:3]] == [True, True, False]
     losses = [loss for loss in search._hpopt_trials.losses() if loss is not None]
@@ -83,7 +83,9 @@ def test_warm_start_from_an_asha_experiment(lab):
     assert abs(run.record.trials[first.trial].config["x"] - 0.3) < 0.2
     assert scheduler.best.step == 8
 
-    run = lab.run(lab.function(8), DABOScheduler(max_t=8, warm_start=earlier.experiment_path))
+    run = lab.run(
+        lab.function(8), DABOScheduler(max_t=8, warm_start=earlier.experiment_path, seed=0)
+    )
     assert run.fates["finished"]
 
     with pytest.raises(DaboError, match="they report loss"):

@@ -28,7 +28,7 @@ def grid(*values):
 
 @pytest.mark.parametrize("samples", [1, 2])
 def test_14500_the_run_ends_whatever_the_sample_count(lab, samples):
-    run = lab.run(lab.function(5), DABOScheduler(budget=1000), num_samples=samples, slots=2)
+    run = lab.run(lab.function(5), DABOScheduler(budget=1000, seed=0), num_samples=samples, slots=2)
     run.assert_nothing_wasted_or_lost()
     assert run.fates == {"finished": samples}
 
@@ -57,7 +57,7 @@ def test_5501_a_step_that_repeats_or_goes_back_counts_once(lab):
     def report(config, step):
         return {"loss": lab.loss_at(config["x"], step), "epoch": epochs[step - 1]}
 
-    scheduler = DABOScheduler(time_attr="epoch", max_t=5, budget=15)
+    scheduler = DABOScheduler(time_attr="epoch", max_t=5, budget=15, seed=0)
     run = lab.run(lab.function(8, report=report), scheduler, num_samples=3)
     for trial in run.record.trials:
         assert [each.step for each in trial.reports] == [1, 2, 3, 4, 5]
@@ -135,14 +135,14 @@ def test_12122_a_crash_frees_its_slot_and_a_retry_keeps_its_history(lab):
 
 def test_endless_samples_that_all_fail_end_the_run(lab, monkeypatch):
     monkeypatch.setattr(dispatcher, "_MOST_FAILURES", 2)
-    scheduler = DABOScheduler(max_t=5, budget=20)
+    scheduler = DABOScheduler(max_t=5, budget=20, seed=0)
     run = lab.run(lambda config: 1 / 0, scheduler, num_samples=-1, raise_on_failed_trial=False)
     assert run.fates["failed"] == 2
 
 
 def test_45021_the_best_steps_value_and_checkpoint_survive_overfitting(lab):
     train = lab.function(report=lambda config, step: {"loss": config["x"] + (step - 4) ** 2 / 50})
-    scheduler = DABOScheduler(max_t=12, budget=36, delete_checkpoints=True)
+    scheduler = DABOScheduler(max_t=12, budget=36, delete_checkpoints=True, seed=0)
     lab.run(train, scheduler, **grid(0.1, 0.5, 0.9))
     for best in (scheduler.best, best_step(lab.experiment)):
         assert (best.config, best.step, best.value) == ({"x": 0.1}, 4, 0.1)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import ray
 from ray import tune
 
 from dabo import DABOScheduler
@@ -71,12 +72,23 @@ def test_class_without_save_checkpoint_is_stop_only(lab):
 
 
 def test_class_without_reset_config_survives_reuse_actors(lab):
-    scheduler = DABOScheduler(max_t=2, budget=4, start_all=True)
+    scheduler = DABOScheduler(max_t=2, budget=4, start_all=True, seed=0)
     run = lab.run(lab.trainable_class(resets=False), scheduler, num_samples=2)
     run.assert_nothing_wasted_or_lost()
     assert run.record.spent == 4
     assert len(run.warnings) == 1
     assert "reset_config" in run.warnings[0]
+
+
+@pytest.mark.parametrize("kind", ["function", "trainable_class"])
+def test_a_switch_waits_for_the_freed_worker_and_asks_ray_for_nothing(lab, kind):
+    # A request that is withdrawn at once can cost the cluster its CPU for good.
+    before = len(ray.util.placement_group_table())
+    run = lab.run(getattr(lab, kind)(), interleaving(), slots=2, max_concurrent_trials=1)
+    run.assert_nothing_wasted_or_lost()
+    assert run.actions["resume"]
+    assert run.fates["finished"]
+    assert len(ray.util.placement_group_table()) == before + 1
 
 
 @pytest.mark.slow
@@ -110,7 +122,7 @@ def test_ray_train_inside_a_trial_is_stop_only(lab):
         ).fit()
 
     # The first trial ends by itself: with no dashboard, Ray Train never frees a stopped one's CPU.
-    scheduler = DABOScheduler(start_all=True)
+    scheduler = DABOScheduler(start_all=True, seed=0)
     options = {"slots": 2, "max_concurrent_trials": 1, "reuse_actors": False}
     run = lab.run(launch, scheduler, num_samples=2, **options)
     assert [len(trial.starts) for trial in run.record.trials] == [1, 1]

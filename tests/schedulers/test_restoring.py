@@ -152,7 +152,7 @@ def test_ctrl_c_then_resume(lab, capsys):
     assert first.record.spent == 18
     assert "DABO interrupted" in capsys.readouterr().out
 
-    run = lab.run(train, DABOScheduler(max_t=8, budget=36), resume=True, **every_step)
+    run = lab.run(train, DABOScheduler(max_t=8, budget=36, seed=0), resume=True, **every_step)
 
     assert run.record.spent == 36
     assert 36 <= len(lab.steps()) <= 37
@@ -173,7 +173,7 @@ def test_a_damaged_record_is_rebuilt_from_the_logs(lab, damage):
     first = interrupted(lab, train)
     damage(next(Path(lab.experiment, "dabo").iterdir()))
 
-    run = lab.run(train, DABOScheduler(max_t=8, budget=36), resume=True)
+    run = lab.run(train, DABOScheduler(max_t=8, budget=36, seed=0), resume=True)
 
     assert len(run.warnings) == 1
     assert "rebuilt from the trials' logs" in run.warnings[0]
@@ -207,15 +207,15 @@ def test_a_complete_run_exits_at_once_and_can_be_given_more_budget(lab):
 
 def test_resume_with_a_larger_budget_and_reuse_of_the_folder(lab):
     train = lab.function(4)
-    lab.run(train, DABOScheduler(max_t=4, budget=8), num_samples=-1)
-    run = lab.run(train, DABOScheduler(max_t=4, budget=14), num_samples=-1, resume=True)
+    lab.run(train, DABOScheduler(max_t=4, budget=8, seed=0), num_samples=-1)
+    run = lab.run(train, DABOScheduler(max_t=4, budget=14, seed=0), num_samples=-1, resume=True)
     assert run.record.spent == 14
     run.assert_nothing_wasted_or_lost()
 
     with pytest.raises(DaboError, match="ran with mode='min'"):
         lab.run(train, DABOScheduler(max_t=4), mode="max", resume=True)
 
-    lab.run(train, DABOScheduler(max_t=4, budget=3))
+    lab.run(train, DABOScheduler(max_t=4, budget=3, seed=0))
     assert read_record(lab.experiment).spent == 3
 
 

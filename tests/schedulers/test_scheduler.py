@@ -88,7 +88,9 @@ def test_metric_and_mode_on_the_scheduler_in_any_unit(lab):
 
 def test_time_attr_with_a_stride(lab):
     train = lab.function(report=lambda c, n: {"loss": lab.loss_at(c["x"], n), "tokens": 500 * n})
-    scheduler = DABOScheduler(time_attr="tokens", max_t=4000, budget=15_000, policy="mfpi-random")
+    scheduler = DABOScheduler(
+        time_attr="tokens", max_t=4000, budget=15_000, policy="mfpi-random", seed=0
+    )
     run = lab.run(train, scheduler)
     run.assert_nothing_wasted_or_lost()
     assert max(map(len, run.trained.values())) == 8
@@ -119,27 +121,27 @@ def test_pause_false_only_continues_or_stops(lab):
 
 
 def test_start_all(lab):
-    run = lab.run(lab.function(), DABOScheduler(max_t=6, start_all=True), num_samples=20)
+    run = lab.run(lab.function(), DABOScheduler(max_t=6, start_all=True, seed=0), num_samples=20)
     assert len(run.trained) == 20
 
 
 def test_grid_cells_always_start(lab):
     grid = {"x": tune.grid_search([i / 15 for i in range(16)])}
-    run = lab.run(lab.function(), DABOScheduler(max_t=6), config=grid, num_samples=1)
+    run = lab.run(lab.function(), DABOScheduler(max_t=6, seed=0), config=grid, num_samples=1)
     assert len(run.trained) == 16
 
 
 def test_points_to_evaluate_always_start(lab):
     points = [{"x": x} for x in (0.97, 0.98, 0.99)]
     search = BasicVariantGenerator(points_to_evaluate=points)
-    run = lab.run(lab.function(), DABOScheduler(max_t=6), search_alg=search, num_samples=60)
+    run = lab.run(lab.function(), DABOScheduler(max_t=6, seed=0), search_alg=search, num_samples=60)
     assert [trial.config for trial in run.record.trials if trial.required] == points
     assert all(trial.reports for trial in run.record.trials[:3])
     assert run.fates["never started"]
 
 
 def test_endless_samples_end_with_the_budget(lab):
-    run = lab.run(lab.function(), DABOScheduler(max_t=6, budget=20), num_samples=-1)
+    run = lab.run(lab.function(), DABOScheduler(max_t=6, budget=20, seed=0), num_samples=-1)
     assert run.record.spent == 20
     run.assert_nothing_wasted_or_lost()
 
@@ -175,7 +177,9 @@ def test_falls_back_to_stop_only_where_ray_has_changed(lab, monkeypatch, capsys)
 
 def test_the_fallback_keeps_to_the_budget(lab, monkeypatch):
     monkeypatch.setattr(ray_internals, "_CONTROLLER_NAMES", ("_renamed_in_a_later_ray",))
-    run = lab.run(lab.function(), DABOScheduler(max_t=12, budget=15), num_samples=10, slots=2)
+    run = lab.run(
+        lab.function(), DABOScheduler(max_t=12, budget=15, seed=0), num_samples=10, slots=2
+    )
     assert 15 <= run.record.spent <= 16
     assert {trial.status for trial in run.analysis.trials} == {"TERMINATED"}
 
