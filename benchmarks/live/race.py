@@ -13,6 +13,7 @@ from typing import Any
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import BasicVariantGenerator
+from ray.tune.stopper import TimeoutStopper
 
 from dabo.local_ray import start_ray
 from dabo.schedulers.tune import DABOScheduler
@@ -61,6 +62,9 @@ def _race(
     trainable = names.get("train") or names["Regressor"]
     trainable = tune.with_parameters(trainable, data=names["load_data"]())
     max_t, scorer = names["EPOCHS"], _BestInTime(seconds)
+    # `time_budget_s` would count from Tune's first turn, seconds after the scorer's clock began.
+    time_budget = TimeoutStopper(seconds)
+    time_budget.stop_all()
     scheduler = (
         ASHAScheduler(max_t=max_t, grace_period=1, reduction_factor=3)
         if method == "asha"
@@ -81,7 +85,7 @@ def _race(
             scheduler=scheduler,
             search_alg=search_alg,
             num_samples=-1,
-            time_budget_s=seconds,
+            stop=time_budget,
             reuse_actors=True,
             callbacks=[scorer],
             storage_path=folder,
