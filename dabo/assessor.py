@@ -14,6 +14,7 @@ from dabo.limits import Limits
 from dabo.outlook import Floats, NetworkOutlook, Outlook, RankOutlook, Scene, network_at
 from dabo.policy import NARROWING, Policy
 from dabo.pool import Config, Pool
+from dabo.reading import Reading
 from dabo.step_times import step_seconds
 from dabo.timeline import ENDLESS_REPORTS, Timeline
 from dabo.trials import Ledger, Trial
@@ -51,7 +52,7 @@ class Assessment:
     """The time of one step."""
     outlook: Outlook
     timeline: Timeline
-    sign: int
+    reading: Reading
     allowance: float
     """Spreads by which the value to beat lies behind the history's best."""
 
@@ -62,10 +63,11 @@ class Assessment:
         return self.proposals[row - len(self.trials)]
 
     def threshold(self, margin: float) -> float:
-        return self.sign * (self.outlook.best - (margin - self.allowance) * self.outlook.spread)
+        loss = self.outlook.best - (margin - self.allowance) * self.outlook.spread
+        return float(self.reading.values(loss))
 
     def forecast(self, row: int, step: int) -> Forecast:
-        return _forecast(self.outlook, row, step / self.timeline.length, self.sign)
+        return _forecast(self.outlook, row, step / self.timeline.length, self.reading)
 
 
 @dataclass
@@ -104,12 +106,15 @@ class Assessor:
         started = self._context(focus, rng)
         new = self._pool.untried(self.memory.shortlist, rng)
         proposals = self._pool.propose(self.memory.proposals, rng) if limits.unproposed else []
-        scene = self._scene(timeline, started, new, proposals)
+        reading = Reading(ledger.sign, limits.log_scale)
+        scene = self._scene(timeline, reading, started, new, proposals)
         trials = np.concatenate([started, new, np.full(len(proposals), PROPOSAL)])
         steps = np.where(trials == PROPOSAL, 0, ledger.steps[trials])
         seconds = None
         if limits.seconds_left is not None or limits.switch_seconds:
             seconds = step_seconds([ledger.trials[index] for index in started], scene.configs)
+        if seconds is not None and limits.seconds_left is not None:
+            seconds = seconds + limits.report_seconds / timeline.stride
 
         endless = (steps >= ENDLESS_REPORTS * timeline.stride) & (not timeline.known)
         ends = np.where(endless, 2 * steps, timeline.length)
@@ -125,7 +130,7 @@ class Assessor:
             ahead = policy.horizons(timeline.length, outlook.config_difficulty, rng)
             horizons = np.minimum(steps + np.maximum(ahead, timeline.grid[0]), reach)
             ladder = policy.margin(outlook.task_difficulty, progress, rng) * NARROWING
-            allowance = min(self._lag() / outlook.spread, MOST_ALLOWANCE)
+            allowance = min(self._lag(reading) / outlook.spread, MOST_ALLOWANCE)
             targets = np.stack([ends, *[horizons] * len(ladder)], 1) / timeline.length
             answers = outlook.chances(targets, np.r_[REAL_MARGIN, ladder] - allowance)
             rung = policy.widest_in_reach(answers[is_open, 1:])
@@ -136,22 +141,23 @@ class Assessor:
                 scores = scores / seconds
             return Assessment(
                 trials, proposals, steps, horizons.astype(np.int64), margin, chances, hopes,
-                scores, seconds, outlook, timeline, ledger.sign, allowance,
+                scores, seconds, outlook, timeline, reading, allowance,
             )  # fmt: skip
 
         return self._guarded(scene, score)
 
-    def forecast(self, timeline: Timeline, trial: int, step: int) -> Forecast:
+    def forecast(self, timeline: Timeline, limits: Limits, trial: int, step: int) -> Forecast:
+        reading = Reading(self._ledger.sign, limits.log_scale)
         is_started = bool(self._ledger.trials[trial].steps)
         started = self._context(trial if is_started else None, np.random.default_rng(0))
         new = np.array([] if is_started else [trial], dtype=np.int64)
         row = int(np.flatnonzero(np.concatenate([started, new]) == trial)[0])
         return self._guarded(
-            self._scene(timeline, started, new, []),
-            lambda outlook: _forecast(outlook, row, step / timeline.length, self._ledger.sign),
+            self._scene(timeline, reading, started, new, []),
+            lambda outlook: _forecast(outlook, row, step / timeline.length, reading),
         )
 
-    def _lag(self) -> float:
+    def _lag(self, reading: Reading) -> float:
         """How far this search's own best trails that of a warm start's ended trials.
 
         Against a value that nothing can beat, all chances would be noise.
@@ -160,7 +166,9 @@ class Assessor:
         if ledger.best is None or not _is_earlier(ledger.trials[ledger.best.trial]):
             return 0.0
         own = ledger.losses[[not _is_earlier(trial) for trial in ledger.trials]]
-        return float(own.min(initial=np.inf) - ledger.sign * ledger.best.value)
+        if not np.isfinite(own).any():
+            return np.inf
+        return float(reading.losses(ledger.sign * own.min()) - reading.losses(ledger.best.value))
 
     def _has_stalled(self, trial: int) -> bool:
         """Whether a trial's last doubling gained next to nothing.
@@ -204,6 +212,7 @@ class Assessor:
     def _scene(
         self,
         timeline: Timeline,
+        reading: Reading,
         started: NDArray[np.int64],
         new: NDArray[np.int64],
         proposals: list[Config],
@@ -219,13 +228,14 @@ class Assessor:
         if proposals:
             configs = np.concatenate([configs, self._pool.encode(proposals)])
         _, values, lengths = zip(*curves, strict=True)
-        return Scene(configs, np.array(values), np.array(lengths), timeline.grid / timeline.length)
+        losses = reading.losses(reading.sign * np.array(values))
+        return Scene(configs, losses, np.array(lengths), timeline.grid / timeline.length)
 
 
 def _is_earlier(trial: Trial) -> bool:
     return trial.status in ("finished", "killed") and not trial.charged
 
 
-def _forecast(outlook: Outlook, row: int, target: float, sign: int) -> Forecast:
+def _forecast(outlook: Outlook, row: int, target: float, reading: Reading) -> Forecast:
     edges, probabilities = outlook.histogram(row, min(target, 1.0))
-    return Forecast(sign * edges, probabilities)
+    return Forecast(reading.values(edges), probabilities)

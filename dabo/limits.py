@@ -23,9 +23,11 @@ class Limits:
     unproposed: float
     """How many more configurations the space may supply: often none, or infinitely many."""
     spend_seconds: bool
-    # These two change with every report, and are no reason by themselves to forecast again.
+    log_scale: bool
+    # These change with every report, and are no reason by themselves to forecast again.
     seconds_left: float | None = field(compare=False)
     switch_seconds: float = field(compare=False)
+    report_seconds: float = field(compare=False)
 
     @property
     def must_spend(self) -> bool:

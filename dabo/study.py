@@ -45,6 +45,7 @@ class Study:
         model: The path of other weights.
         grace_period: Every started trial runs at least this many steps.
         start_all: Give every candidate at least one report.
+        log_scale: Judge a positive metric by its ratios, as suits a loss that nears zero.
 
     `max_t`, `budget` and `grace_period` may be set later too.
     """
@@ -62,6 +63,7 @@ class Study:
         model: str | Path | None = None,
         grace_period: int | None = None,
         start_all: bool = False,
+        log_scale: bool = False,
     ) -> None:
         if mode not in ("min", "max"):
             raise DaboError(f'mode must be "min" or "max", got {mode!r}')
@@ -70,11 +72,13 @@ class Study:
         self.mode, self.model, self.policy = mode, model, policy_named(policy)
         self.seed = secrets.randbits(32) if seed is None else whole_number("seed", seed, 0)
         self.max_t, self.budget, self.grace_period = max_t, budget, grace_period
-        self.start_all = start_all
+        self.start_all, self.log_scale = start_all, log_scale
         self.proposing = True
         """Set it to False to stop drawing new configurations from the space."""
         self.switch_seconds = 0.0
         """What one pause and resume costs. Resumed trials run long enough to dwarf it."""
+        self.report_seconds = 0.0
+        """What each report costs beside the training. It counts while `seconds_left` is set."""
         self.seconds_left: float | None = None
         """Wall-clock time until the run is cut off. While set, choice is by gain per second."""
         self.spend_seconds = True
@@ -148,6 +152,12 @@ class Study:
         gap = step - record.step
         if gap <= 0:
             return
+        if self.log_scale and -math.inf < value <= 0:
+            self.log_scale = False
+            warnings.warn(
+                f"log_scale needs positive values, but a trial reported {value}, so it is now off.",
+                stacklevel=2,
+            )
         charged = record.step < record.stop if charge is None else charge
         self._ledger.record(trial, step, value, gap if charged else 0)
         record.failures = 0
@@ -199,7 +209,8 @@ class Study:
 
     def forecast(self, trial: int, step: int | None = None) -> Forecast:
         """The distribution of any trial's value at `step`, or at the end of a full trial."""
-        record, timeline = self._trial(trial), timeline_of(self._ledger, self._limits().max_t)
+        record, limits = self._trial(trial), self._limits()
+        timeline = timeline_of(self._ledger, limits.max_t)
         step = timeline.length if step is None else whole_number("step", step)
         if self.best is None:
             raise DaboError("there is nothing to forecast from yet: tell a finite value first")
@@ -209,7 +220,7 @@ class Study:
                 return Forecast.certain(told)
         if step > timeline.length:
             timeline = Timeline(step, timeline.stride, known=False)
-        return self._assessor.forecast(timeline, trial, step)
+        return self._assessor.forecast(timeline, limits, trial, step)
 
     def decision_table(self) -> "DataFrame":
         from dabo.report import decision_table
@@ -309,6 +320,8 @@ class Study:
             start_all=self.start_all,
             unproposed=self._pool.unproposed if self.proposing else 0,
             spend_seconds=self.spend_seconds,
+            log_scale=self.log_scale,
             seconds_left=self.seconds_left,
             switch_seconds=self.switch_seconds,
+            report_seconds=self.report_seconds,
         )

@@ -23,12 +23,14 @@ FORMAT = "dabo-study"
 VERSION = 1
 _ARGUMENTS = ("mode", "max_t", "budget", "seed", "grace_period", "start_all")
 _ATTRIBUTES = ("proposing", "switch_seconds", "seconds_left", "spend_seconds")
+_OPTIONAL = ("log_scale", "report_seconds")
+"""Attributes that keep their defaults where a file lacks them."""
 
 
 def write(path: Path, study: "Study", ledger: Ledger, pool: "Pool", memory: "Memory") -> None:
     names = [name for name, policy in POLICIES.items() if policy == study.policy]
     content = {
-        "settings": {name: getattr(study, name) for name in _ARGUMENTS + _ATTRIBUTES},
+        "settings": {name: getattr(study, name) for name in _ARGUMENTS + _ATTRIBUTES + _OPTIONAL},
         "policy": names[0] if names else asdict(study.policy),
         "model": None if study.model is None else str(Path(study.model).resolve()),
         "trials": [vars(trial) for trial in ledger.trials],
@@ -91,7 +93,7 @@ class SavedStudy:
 
     def restore(self, study: "Study", ledger: Ledger, pool: "Pool", memory: "Memory") -> None:
         content = self._content
-        for name in _ATTRIBUTES:
+        for name in (*_ATTRIBUTES, *(content["settings"].keys() & _OPTIONAL)):
             setattr(study, name, content["settings"][name])
         ledger.restore([Trial(**fields) for fields in content["trials"]])
         if content["best"]:

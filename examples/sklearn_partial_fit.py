@@ -59,7 +59,7 @@ class Regressor(tune.Trainable):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--budget", type=int, default=300, help="epochs over all trials")
-    scheduler = dabo.DABOScheduler(budget=parser.parse_args().budget)
+    scheduler = dabo.DABOScheduler(budget=parser.parse_args().budget, log_scale=True)
 
     with start_ray():
         tune.Tuner(

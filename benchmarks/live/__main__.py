@@ -15,10 +15,15 @@ def show(figures: Any) -> None:
 
 @app.command("race")
 def run_race(
-    example: Path, seconds: float = 60, seeds: int = 5, workers: int = 1, first_seed: int = 0
+    example: Path,
+    seconds: float = 60,
+    seeds: int = 5,
+    workers: int = 1,
+    first_seed: int = 0,
+    searcher: bool = True,
 ) -> None:
     """DABO against ASHA on one of examples/, on real Ray with equal wall-clock time."""
-    show(race.measure(example, seconds, range(first_seed, first_seed + seeds), workers))
+    show(race.measure(example, seconds, range(first_seed, first_seed + seeds), workers, searcher))
 
 
 @app.command("switching")

@@ -18,7 +18,7 @@ from ray.tune.stopper import TimeoutStopper
 from dabo.local_ray import start_ray
 from dabo.schedulers.tune import DABOScheduler
 
-METHODS = ("asha", "dabo", "dabo_with_searcher")
+METHODS = ("asha", "dabo", "dabo_log_scale", "dabo_with_searcher")
 WARM_UP_SECONDS = 8
 
 
@@ -36,21 +36,24 @@ class _BestInTime(tune.Callback):
             self.best, self.steps = min(self.best, result["loss"]), self.steps + 1
 
 
-def measure(example: Path, seconds: float, seeds: Iterable[int], workers: int) -> dict[str, Any]:
+def measure(
+    example: Path, seconds: float, seeds: Iterable[int], workers: int, searcher: bool = True
+) -> dict[str, Any]:
     """`example` defines SPACE, EPOCHS, load_data and a trainable that reports "loss"."""
     names = runpy.run_path(str(example))
-    runs: dict[str, list[_BestInTime]] = {method: [] for method in METHODS}
+    methods = METHODS if searcher else METHODS[:-1]
+    runs: dict[str, list[_BestInTime]] = {method: [] for method in methods}
     with start_ray(workers, log_to_driver=False), redirect_stdout(sys.stderr):
         # A process's first experiment spends seconds on Tune's own imports.
         _race(names, "asha", min(seconds, WARM_UP_SECONDS), 0, workers)
         for seed in seeds:
-            first = seed % len(METHODS)  # none always goes first
-            for method in METHODS[first:] + METHODS[:first]:
+            first = seed % len(methods)  # none always goes first
+            for method in methods[first:] + methods[:first]:
                 run = _race(names, method, seconds, seed, workers)
                 print(f"seed {seed} {method}: loss {run.best:.5f} after {run.steps} steps")
                 runs[method].append(run)
     figures: dict[str, Any] = {method: _spread(each) for method, each in runs.items()}
-    for method in METHODS[1:]:
+    for method in methods[1:]:
         pairs = zip(runs[method], runs["asha"], strict=True)
         figures[f"seeds_won_by_{method}"] = sum(dabo.best < asha.best for dabo, asha in pairs)
     return figures
@@ -68,7 +71,7 @@ def _race(
     scheduler = (
         ASHAScheduler(max_t=max_t, grace_period=1, reduction_factor=3)
         if method == "asha"
-        else DABOScheduler(max_t=max_t, seed=seed)
+        else DABOScheduler(max_t=max_t, seed=seed, log_scale=method == "dabo_log_scale")
     )
     search_alg = (
         scheduler.searcher()

@@ -15,6 +15,7 @@ from dabo.schedulers.tune.searcher import DABOSearcher
 _ENDLESS = 2**62
 _LARGEST = 1000
 _ENDLESS_POOL = 256
+_CHOICES_PER_START = 12
 _FIRST_SUGGESTIONS = 4
 
 
@@ -75,10 +76,15 @@ class Pool:
         """How many trials to draw. `stalled`: the study wants none of those on hand."""
         if self.searcher:
             return 0
-        size = _LARGEST if self.samples else _ENDLESS_POOL
+        size = _LARGEST if self.samples else self._endless_size()
         if self._adaptive and not stalled:
             # A searcher learns only from trials that have ended, so it is asked little at first.
             size = min(size, _FIRST_SUGGESTIONS + self._lessons)
         missing = size - len(self.unstarted)
         # Each refill costs a snapshot, so a large pool is topped up in batches.
         return missing if missing > 0 and (self._adaptive or missing >= size // 8) else 0
+
+    def _endless_size(self) -> int:
+        """The best samples start first, so a pool of fixed size would soon hold only rejects."""
+        started = len(self.trials) - len(self.unstarted)
+        return min(max(_ENDLESS_POOL, _CHOICES_PER_START * started), _LARGEST)

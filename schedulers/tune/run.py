@@ -112,6 +112,7 @@ class Run:
 
     def _read_the_time(self) -> None:
         self.ledger.study.switch_seconds = self._stopwatch.switch_seconds
+        self.ledger.study.report_seconds = self._stopwatch.report_seconds
         self.ledger.study.seconds_left = self._tune.seconds_left if self._tune else None
 
     def _close_accounts(self) -> None:

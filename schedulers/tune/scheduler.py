@@ -42,6 +42,7 @@ class DABOScheduler(TrialScheduler):
         warm_start: Folder or URI of an earlier Tune experiment on the same task. Its curves
             inform the forecasts, and its best value is the one to beat.
         delete_checkpoints: Delete checkpoints once they can no longer be needed.
+        log_scale: Judge a positive metric by its ratios, as suits a loss that nears zero.
     """
 
     _supports_buffered_results = False
@@ -62,6 +63,7 @@ class DABOScheduler(TrialScheduler):
         model: str | os.PathLike[str] | None = None,
         warm_start: str | os.PathLike[str] | None = None,
         delete_checkpoints: bool = False,
+        log_scale: bool = False,
     ) -> None:
         super().__init__()
         self._arguments = self._settings = Settings(
@@ -78,6 +80,7 @@ class DABOScheduler(TrialScheduler):
             model=model,
             warm_start=warm_start,
             delete_checkpoints=delete_checkpoints,
+            log_scale=log_scale,
         )
         self._arguments.new_study(None)  # refuses a wrong policy, seed or model now
         self._forget_run()

@@ -75,11 +75,12 @@ class Settings(Objective):
     model: str | os.PathLike[str] | None = None
     warm_start: str | os.PathLike[str] | None = None
     delete_checkpoints: bool = False
+    log_scale: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive("budget", self.budget)
-        for name in ("pause", "start_all", "delete_checkpoints"):
+        for name in ("pause", "start_all", "delete_checkpoints", "log_scale"):
             if getattr(self, name) not in (True, False):
                 raise DaboError(f"{name} must be True or False, not {getattr(self, name)!r}")
         for name in ("model", "warm_start"):
@@ -95,6 +96,7 @@ class Settings(Objective):
             seed=self.seed,
             policy=self.policy,
             model=None if self.model is None else Path(self.model),
+            log_scale=self.log_scale,
         )
 
 

@@ -1,10 +1,11 @@
-"""Separates what a step costs from what it costs to give a trial a worker."""
+"""Separates what a step costs from what it costs to report it, or to give a trial a worker."""
 
 import statistics
 import time
 from collections import deque
 
 _REMEMBERED = 15
+_REMEMBERED_REPORTS = 100
 
 
 class Stopwatch:
@@ -16,6 +17,13 @@ class Stopwatch:
         self._first_seconds: dict[int, float] = {}
         self._waits: deque[float] = deque(maxlen=_REMEMBERED)
         self._setups: deque[float] = deque(maxlen=_REMEMBERED)
+        self._last_reports: dict[int, float] = {}
+        self._gaps: deque[float] = deque(maxlen=_REMEMBERED_REPORTS)
+
+    @property
+    def report_seconds(self) -> float:
+        """How long a worker waits after a report. A mean, as only some reports need a decision."""
+        return statistics.fmean(self._gaps) if self._gaps else 0.0
 
     @property
     def switch_seconds(self) -> float:
@@ -30,12 +38,16 @@ class Stopwatch:
         """The seconds of training in a report that Tune timed at `reported`."""
         if reported is None:
             return None
+        now = time.monotonic()
+        previous, self._last_reports[trial] = self._last_reports.get(trial), now
         if trial in self._started:
             if (began := self._started.pop(trial)) is None:
                 return None
-            self._waits.append(max(0, time.monotonic() - began - reported))
+            self._waits.append(max(0, now - began - reported))
             self._first_seconds[trial] = reported
             return max(reported - _typical(self._setups), reported / 10)
+        if previous is not None:
+            self._gaps.append(max(0, now - previous - reported))
         if trial in self._first_seconds:
             self._setups.append(max(0, self._first_seconds.pop(trial) - reported))
         return reported

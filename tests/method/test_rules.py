@@ -1,3 +1,4 @@
+import itertools
 from collections import Counter
 
 import pytest
@@ -60,6 +61,17 @@ def test_under_a_clock_the_cheaper_of_two_equal_kinds_gets_the_steps(toy):
         for trial in study.trials:
             steps[trial.config["slow"]] += trial.step
     assert steps[False] > 3 * steps[True]
+
+
+def test_under_a_clock_a_quick_step_is_no_bargain_if_its_report_is_slow(toy):
+    pool = [config | {"slow": slow} for config in toy.pool(40) for slow in (False, True)]
+    slow_steps = Counter()
+    for report_seconds, seed in itertools.product((0, 1), range(3)):
+        study = Study(max_t=10, budget=100, candidates=pool, seed=seed)
+        study.seconds_left, study.report_seconds = 1000, report_seconds
+        run_reviewing(study, toy, True, lambda config: 0.01 if config["slow"] else 0.001)
+        slow_steps[report_seconds] += sum(t.step for t in study.trials if t.config["slow"])
+    assert slow_steps[1] > 1.5 * slow_steps[0]
 
 
 def test_a_leader_that_only_gets_worse_is_not_finished(toy):

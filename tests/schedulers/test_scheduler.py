@@ -146,6 +146,20 @@ def test_endless_samples_end_with_the_budget(lab):
     run.assert_nothing_wasted_or_lost()
 
 
+def test_an_endless_pool_grows_with_the_trials_that_have_started(lab):
+    run = lab.run(lab.function(1), DABOScheduler(max_t=1, budget=40, seed=0), num_samples=-1)
+    assert len(run.trained) == 40
+    assert 400 < run.fates["never started"] <= 480
+
+
+def test_log_scale_keeps_every_forecast_positive(lab):
+    train = lab.function(report=lambda c, step: {"loss": lab.loss_at(c["x"], step) ** 4})
+    run = lab.run(train, DABOScheduler(max_t=8, budget=30, log_scale=True, seed=0))
+    run.assert_nothing_wasted_or_lost()
+    assert min(d.forecast[0] for d in run.record.decisions if d.forecast) > 0
+    assert not run.warnings
+
+
 def test_time_budget_is_only_a_ceiling_for_a_finite_pool(lab):
     run = lab.run(lab.function(), num_samples=24, time_budget_s=3600)
     assert run.record.spent < 24 * 12 / 2
@@ -220,6 +234,7 @@ def test_a_report_that_cannot_be_read_says_what_to_change(lab, arguments, report
         {"time_attr": None},
         {"grace_period": 20, "max_t": 10},
         {"pause": "no"},
+        {"log_scale": "yes"},
         {"policy": "best"},
         {"seed": "one"},
         {"warm_start": 3},
