@@ -1,8 +1,9 @@
-# Your own machines, reached over SSH. Each needs Python 3.11 or later, and the same shared folder
-# at the same path. From the root of the checkout:
+# Your own machines, reached over SSH. Each needs Python 3.11 or later, the same shared folder at
+# the same path, and for GPUs a driver for CUDA 13. The head needs tmux. From the checkout's root:
 #
 #   ray up cluster-own-machines.yaml
-#   ray submit cluster-own-machines.yaml train.py -- --corpus /shared/corpus --out /shared/work
+#   ray submit --tmux cluster-own-machines.yaml train.py -- \
+#       --corpus /shared/corpus --out /shared/work
 #
 # Fill in the values marked CHANGE.
 cluster_name: dabo
@@ -14,6 +15,8 @@ provider:
 
 auth:
   ssh_user: ubuntu # CHANGE
+  # CHANGE: a key with no passphrase. Ray copies it to the head, which starts the workers with it.
+  ssh_private_key: ~/.ssh/dabo_cluster
 
 # `ray submit` copies only the script, so every node installs the package from this checkout.
 file_mounts:
@@ -21,7 +24,9 @@ file_mounts:
 rsync_exclude: ["**/.git", "**/.git/**"]
 rsync_filter: [.gitignore]
 setup_commands:
-  - python3 -m venv ~/dabo-env && ~/dabo-env/bin/pip install "ray[default]" ~/dabo-source
+  - >-
+    python3 -m venv ~/dabo-env &&
+    ~/dabo-env/bin/pip install -c ~/dabo-source/constraints.txt "ray[default]" ~/dabo-source
   - grep -q dabo-env ~/.bashrc || echo 'source ~/dabo-env/bin/activate' >> ~/.bashrc
 
 head_start_ray_commands:

@@ -2,13 +2,14 @@
 #
 #   ray up cluster.yaml
 #   ray rsync-up cluster.yaml MY_CURVES/ /shared/corpus/
-#   ray submit cluster.yaml train.py -- --recipe paper --corpus /shared/corpus \
+#   ray submit --tmux cluster.yaml train.py -- --recipe paper --corpus /shared/corpus \
 #       --out /shared/work --gpu --workers 8
+#   ray attach --tmux cluster.yaml    # to watch it; without --tmux, a dropped connection ends it
 #   ray rsync-down cluster.yaml /shared/work/da-pfn.safetensors .
 #   ray down cluster.yaml
 #
 # /shared is your EFS file system, which this file mounts in every node's container.
-# Fill in the two values marked CHANGE. GPU machines start when training asks for them.
+# Fill in the three values marked CHANGE. GPU machines start when training asks for them.
 cluster_name: dabo
 max_workers: 8
 idle_timeout_minutes: 10
@@ -33,6 +34,9 @@ available_node_types:
     resources: {CPU: 0}
     node_config:
       InstanceType: m6i.2xlarge
+      # CHANGE: an Ubuntu image in your region with Docker, NVIDIA's container toolkit and a driver
+      # for CUDA 13. Ray's default, of Ubuntu 18.04, is too old.
+      ImageId: &image ami-00000000000000000
       # CHANGE: a group that admits SSH, and all traffic from itself and to the file system.
       SecurityGroupIds: &groups [sg-00000000000000000]
       BlockDeviceMappings: &disk [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 200}}]
@@ -42,6 +46,7 @@ available_node_types:
     resources: {CPU: 96, GPU: 8}
     node_config:
       InstanceType: p4d.24xlarge
+      ImageId: *image
       SecurityGroupIds: *groups
       BlockDeviceMappings: *disk
 
@@ -60,7 +65,12 @@ file_mounts:
 rsync_exclude: ["**/.git", "**/.git/**"]
 rsync_filter: [.gitignore]
 setup_commands:
-  - cp -r ~/dabo-source /tmp/dabo-build && pip install /tmp/dabo-build && rm -rf /tmp/dabo-build
+  - >-
+    cp -r ~/dabo-source /tmp/dabo-build &&
+    pip install --constraint /tmp/dabo-build/constraints.txt /tmp/dabo-build &&
+    rm -rf /tmp/dabo-build
+  # The pinned PyTorch is built for CUDA 13 on Linux. Stop here if the node got another build.
+  - python -c "import torch; assert str(torch.version.cuda).startswith('13.'), torch.__version__"
 
 head_start_ray_commands:
   - ray stop

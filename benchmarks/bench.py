@@ -7,16 +7,19 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from dabo.benchmarks.data.table import Table
 from dabo.benchmarks.figures import Figures, figures_json, figures_text
-from dabo.benchmarks.methods import Method
-from dabo.benchmarks.runner import Runner, Traces
-from dabo.benchmarks.simulation import BUDGET, Setup
+from dabo.benchmarks.replay.methods import Method
+from dabo.benchmarks.replay.runner import Runner, Traces
+from dabo.benchmarks.replay.simulation import BUDGET, Setup
 from dabo.benchmarks.suites import Suites
-from dabo.benchmarks.table import Table
 from dabo.errors import DaboError
 
 SECTIONS = (
     "regret",
+    "one_line",
+    "everyday",
+    "open_space",
     "unseen",
     "workers",
     "pool",
@@ -24,6 +27,8 @@ SECTIONS = (
     "calibration",
     "extrapolation",
     "stopping",
+    "survival",
+    "advice",
     "speed",
 )
 DEFAULT_PEERS = ("random", "median", "asha", "tpe-hyperband", "tpe-halving", "asha-cqr")

@@ -6,9 +6,9 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from dabo.benchmarks.dimensions import Box
-from dabo.benchmarks.simulation import BUDGET
-from dabo.benchmarks.table import Table
+from dabo.benchmarks.baselines.dimensions import Box
+from dabo.benchmarks.data.table import Table
+from dabo.benchmarks.replay.simulation import BUDGET
 from dabo.errors import DaboError
 
 Observation = dict[str, np.ndarray]

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from dabo.benchmarks.scores import Estimate
-from dabo.text import printable
+from dabo._text import printable
+from dabo.benchmarks.replay.scores import Estimate
 
 VERSION = 1
 Figures = dict[str, list[dict[str, Any]]]

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dabo.benchmarks.runner import Traces
-from dabo.benchmarks.scores import first_at
-from dabo.benchmarks.table import Row, Table
+from dabo.benchmarks.data.table import Row, Table
+from dabo.benchmarks.replay.runner import Traces
+from dabo.benchmarks.replay.scores import first_at
 from dabo.errors import DaboError
 from dabo.logs import Runs
 

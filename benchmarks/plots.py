@@ -11,7 +11,8 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dabo.benchmarks.scores import standard_error
+from dabo.benchmarks.replay.scores import standard_error
+from dabo.report.fonts import choose_fonts
 
 PANELS_ACROSS = 3
 _OURS = "#d62728"
@@ -43,6 +44,7 @@ def panels(path: Path, titles: Sequence[str], x_label: str, y_label: str) -> Ite
     }
     figure.legend(handles=lines.values(), loc="outside lower center", ncols=4, frameon=False)
     path.parent.mkdir(parents=True, exist_ok=True)
+    choose_fonts(figure)
     figure.savefig(path, dpi=110)
 
 

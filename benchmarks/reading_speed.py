@@ -8,13 +8,13 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dabo.decisions import Decision
 from dabo.logs import read_runs
-from dabo.record import Record, Report, TrialRecord
+from dabo.record import Record
 from dabo.report import write_report
 
 STEPS = 50
@@ -30,22 +30,32 @@ def long_table(runs: int) -> pd.DataFrame:
 
 def large_record(trials: int, workers: int = 64) -> Record:
     settings = {"metric": "loss", "mode": "min", "time_attr": "epoch", "complete": True}
-    record = Record(settings, started=0, updated=STEPS * (trials // workers + 1))
+    events: list[dict[str, Any]] = [{"event": "settings", "time": 0, "max_t": STEPS, **settings}]
+
+    def log(event: str, step: int, **fields: Any) -> None:
+        time = index // workers * STEPS + step
+        events.append({"event": event, "time": time, "trial": index, "step": step, **fields})
+
     for index, (_, rows) in enumerate(long_table(trials).groupby("run")):
-        start, losses = index // workers * STEPS, rows["loss"].tolist()
-        config = rows.iloc[0].drop(["run", "epoch", "loss"]).to_dict()
-        reports = [Report(step, loss, start + step, 1) for step, loss in enumerate(losses, 1)]
-        trial = TrialRecord(str(index), f"trial {index}", "", config, reports=reports)
-        trial.starts, trial.fate = [start], "finished"
-        record.trials.append(trial)
-        band = (0.9 * losses[-1], losses[-1], 1.1 * losses[-1])
-        record.decisions += [
-            Decision(
-                index, "continue", "it leads", step, index * STEPS, step + 1, STEPS, 0, 1, band
-            )
-            for step in (1, 2, 4, 8, 16, 32)
-        ]
-    return record
+        losses = rows["loss"].tolist()
+        odds = {"horizon": STEPS, "forecast": [share * losses[-1] for share in (0.9, 1, 1.1)]}
+        log("trial", 0, config=rows.iloc[0].drop(["run", "epoch", "loss"]).to_dict())
+        log("start", 0)
+        for step, loss in enumerate(losses, 1):
+            log("report", step, value=loss, seconds=1)
+            if step.bit_count() == 1:
+                spent = index * STEPS + step
+                log(
+                    "decision",
+                    step,
+                    action="continue",
+                    reason="it leads",
+                    spent=spent,
+                    stop=step + 1,
+                    **odds,
+                )
+        log("end", STEPS, fate="finished", reason="it reached max_t", final=True)
+    return Record.from_events(events)
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:

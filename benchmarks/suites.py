@@ -8,9 +8,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dabo.benchmarks.curve_tables import read_curve_table
-from dabo.benchmarks.table import Table
-from dabo.benchmarks.upstream import PD1_FILES, read_lcbench, read_pd1, read_taskset
+from dabo.benchmarks.data.curve_tables import read_curve_table
+from dabo.benchmarks.data.table import Table
+from dabo.benchmarks.data.upstream import PD1_FILES, read_lcbench, read_pd1, read_taskset
 from dabo.errors import DaboError
 
 Suites = dict[str, list[Table]]
@@ -79,10 +79,10 @@ def read_suites(source: Path, metric: str | None = None) -> Suites:
 
 
 def select_tasks(suites: Suites, patterns: Sequence[str]) -> Suites:
-    """Keep the tasks whose name or suite matches a pattern. "tuning" names the tuning tasks."""
+    """Keep the tasks whose name or suite matches a pattern, or that are "tuning" or "reporting"."""
 
     def matches(suite: str, table: Table, pattern: str) -> bool:
-        names = [suite, table.name, *(["tuning"] if table.tuning else [])]
+        names = [suite, table.name, "tuning" if table.tuning else "reporting"]
         return any(fnmatch(name.lower(), pattern.lower()) for name in names)
 
     every = [(suite, table) for suite, tables in suites.items() for table in tables]

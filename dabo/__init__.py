@@ -1,7 +1,10 @@
 """Difficulty-aware hyperparameter tuning. Names load on first use, so importing is instant."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from dabo._moved import MovedModules
 
 if TYPE_CHECKING:
     from dabo.decisions import Decision, Job
@@ -39,6 +42,8 @@ _HOMES = {
     "read_record": "dabo.record",
     "set_budget": "dabo.schedulers.tune",
 }
+
+sys.meta_path.append(MovedModules())
 
 
 def __getattr__(name: str) -> Any:

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
+
+from dabo._ray.startup import fresh_token, single_machine
 
 
 @contextmanager
@@ -41,7 +42,7 @@ def loopback() -> Iterator[None]:
 
     For nodes that `start_ray` does not make, such as a `ray.cluster_utils.Cluster`.
     """
-    with loopback_environment() as variables, _own_token(), _applied(variables):
+    with loopback_environment() as variables, fresh_token(), _applied(variables):
         yield
 
 
@@ -62,7 +63,7 @@ def start_ray(num_cpus: int | None = None, **init_kwargs: Any) -> Iterator[None]
     with ExitStack() as stack:
         if address == "local":
             variables = stack.enter_context(loopback_environment())
-            stack.enter_context(_own_token())
+            stack.enter_context(fresh_token())
             stack.callback(ray.shutdown)
             with _applied(variables):
                 ray.init("local", num_cpus=num_cpus, **{"include_dashboard": False, **options})
@@ -73,29 +74,12 @@ def start_ray(num_cpus: int | None = None, **init_kwargs: Any) -> Iterator[None]
 
 
 @contextmanager
-def _own_token() -> Iterator[None]:
-    """Ray keeps its access token in the home folder and caches it: each home needs a fresh read."""
-    from ray import _raylet
-
-    loader = getattr(_raylet, "AuthenticationTokenLoader", None)  # older Rays have no tokens
-    forget = loader.instance().reset_cache if loader else lambda: None
-    forget()
-    try:
-        yield
-    finally:
-        forget()
-
-
-@contextmanager
 def _applied(variables: dict[str, str]) -> Iterator[None]:
-    from ray._private import ray_constants
-
-    # Ray read its cluster switch at import. Only our own variables are put back afterwards:
-    # those that Ray sets while it starts must stay.
+    # Only our own variables are put back afterwards: those that Ray sets while it starts must stay.
     before = {name: os.environ.get(name) for name in variables}
     os.environ.update(variables)
     try:
-        with patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+        with single_machine():
             yield
     finally:
         for name, value in before.items():

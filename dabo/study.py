@@ -1,33 +1,46 @@
-"""Ask and tell: the one decision engine, which the scheduler and every replay drive."""
+"""Ask and tell: the decision engine behind the scheduler, for a loop of your own."""
 
-import math
-import secrets
-import warnings
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from dabo import study_file
-from dabo.assessor import PROPOSAL, Assessor
-from dabo.decisions import Action, Decision, Job
-from dabo.errors import DaboError
+from dabo._engine.arguments import checked_bounds, checked_thoroughness, length_rule
+from dabo._engine.baseline import checked_baseline
+from dabo._engine.budget import Timing
+from dabo._engine.constraints import parse_constraints
+from dabo._engine.events import Config, Trial
+from dabo._engine.forecaster import Forecaster
+from dabo._engine.search import Search
+from dabo._engine.state import Baseline, Best, State
+from dabo._engine.warping import Bounds
+from dabo._space.space import Space
+from dabo._storage import study_file
+from dabo.decisions import Decision, Job
+from dabo.errors import DaboError, whole_number
 from dabo.forecast import Forecast
-from dabo.limits import Limits, whole_number
-from dabo.planner import Move, Planner
-from dabo.policy import Policy, policy_named
-from dabo.pool import Pool
-from dabo.space import Space
-from dabo.timeline import ENDLESS_REPORTS, Timeline, timeline_of
-from dabo.trials import Best, Ledger, Trial
+from dabo.policy import Policy
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-MOST_FAILURES = 3
+
+def _setting(name: str, default: Any = None, lowest: int | None = None) -> Any:
+    """An attribute that is kept in the log. With `lowest`, it is a whole number or None."""
+
+    def write(study: "Study", value: Any) -> None:
+        if lowest is not None and value is not None:
+            value = whole_number(name, value, lowest)
+        study._search.configure(**{name: value})
+
+    return property(lambda study: study.record.settings.get(name, default), write)
+
+
+def _number(name: str, value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        raise DaboError(f"{name} must be a number, got {value!r}") from None
 
 
 class Study:
@@ -36,99 +49,147 @@ class Study:
     Args:
         space: A dict of Ray Tune domains, nested or flat.
         mode: "min" or "max".
-        max_t: The steps of a full trial. Left out, it is learned from `finish`.
-        budget: Steps to spend over all trials. Left out, the study ends once no trial has a
-            real chance to win.
+        max_t: The steps of a full trial; or the key of the configuration that holds each trial's
+            own, or a function of the configuration. Left out, it is learned from `finish`.
+        budget: Steps to spend over all trials. Left out, the study ends once no trial's expected
+            gain pays for its steps.
         candidates: Configurations to choose from. Left out, they are proposed from `space`.
         seed: The same seed and the same history give the same jobs.
-        policy: "default", "paper" or "mfpi-random".
+        policy: "default", "paper", "mfpi-random", or a `Policy`.
         model: The path of other weights.
         grace_period: Every started trial runs at least this many steps.
         start_all: Give every candidate at least one report.
-        log_scale: Judge a positive metric by its ratios, as suits a loss that nears zero.
+        log_scale: True judges a positive metric by its ratios, and False by its differences.
+            Left out, ratios of the gap to the metric's bound count, where it has one.
+        bounds: (low, high) that the metric cannot pass; either may be None. Left out, zero and
+            one are taken for bounds while the values agree.
+        thoroughness: With no budget, above 1 searches longer and below 1 stops sooner.
+        baseline: The configuration to beat. It starts first and is trained to its end. Keys that
+            it leaves out are sampled.
+        constraints: Limits on the other `metrics` of `tell`, such as ["latency_ms <= 20"].
 
     `max_t`, `budget` and `grace_period` may be set later too.
     """
+
+    mode = _setting("mode")
+    seed = _setting("seed", lowest=0)
+    max_t = _setting("max_t", lowest=1)
+    """The longest trial's steps, where each has its own."""
+    budget = _setting("budget", lowest=0)
+    grace_period = _setting("grace_period", lowest=0)
+    start_all = _setting("start_all", False)
+    log_scale = _setting("log_scale")
+    proposing = _setting("proposing", True)
+    """Set it to False to stop drawing new configurations from the space."""
+    switch_seconds = _setting("switch_seconds", 0.0)
+    """What one pause and resume costs. Resumed trials run long enough to dwarf it."""
+    report_seconds = _setting("report_seconds", 0.0)
+    """What each report costs beside the training. It counts while `seconds_left` is set."""
+    seconds_left = _setting("seconds_left")
+    """Wall-clock time until the run is cut off. While set, choice is by gain per second."""
+    spend_seconds = _setting("spend_seconds", True)
+    """Whether `seconds_left` is a budget to use up, or only a ceiling."""
 
     def __init__(
         self,
         space: Mapping[str, Any] | Space | None = None,
         mode: str = "min",
-        max_t: int | None = None,
+        max_t: int | str | Callable[[Config], int] | None = None,
         budget: int | None = None,
         candidates: Iterable[Mapping[str, Any]] | None = None,
         seed: int | None = None,
         *,
         policy: str | Policy = "default",
-        model: str | Path | None = None,
+        model: str | Path | Forecaster | None = None,
         grace_period: int | None = None,
         start_all: bool = False,
-        log_scale: bool = False,
+        log_scale: bool | None = None,
+        bounds: Bounds | None = None,
+        thoroughness: float = 1,
+        baseline: Mapping[str, Any] | None = None,
+        constraints: Sequence[str] | None = None,
     ) -> None:
         if mode not in ("min", "max"):
             raise DaboError(f'mode must be "min" or "max", got {mode!r}')
         if space is None and candidates is None:
             raise DaboError("a study needs a space, or a list of candidates")
-        self.mode, self.model, self.policy = mode, model, policy_named(policy)
-        self.seed = secrets.randbits(32) if seed is None else whole_number("seed", seed, 0)
-        self.max_t, self.budget, self.grace_period = max_t, budget, grace_period
-        self.start_all, self.log_scale = start_all, log_scale
-        self.proposing = True
-        """Set it to False to stop drawing new configurations from the space."""
-        self.switch_seconds = 0.0
-        """What one pause and resume costs. Resumed trials run long enough to dwarf it."""
-        self.report_seconds = 0.0
-        """What each report costs beside the training. It counts while `seconds_left` is set."""
-        self.seconds_left: float | None = None
-        """Wall-clock time until the run is cut off. While set, choice is by gain per second."""
-        self.spend_seconds = True
-        """Whether `seconds_left` is a budget to use up, or only a ceiling."""
-        self.decisions: list[Decision] = []
-
         source = None
         if candidates is None and space is not None:
             source = space if isinstance(space, Space) else Space(space)
-        self._ledger = Ledger(1 if mode == "min" else -1)
-        self._pool = Pool(self._ledger, source, self.seed)
-        self._assessor = Assessor(self._ledger, self._pool, self.policy, model)
-        self._planner = Planner(self._ledger, self._pool, self._assessor, self.policy.growth)
-        self._limits()
+            source.warn_if_nothing_varies()
+        self.model = model
+        self._search = Search(
+            State(),
+            source,
+            policy,
+            model,
+            seed=seed,
+            mode=mode,
+            bounds=checked_bounds(bounds),
+            thoroughness=checked_thoroughness(thoroughness),
+            constraints=[str(constraint) for constraint in parse_constraints(constraints)],
+        )
+        if isinstance(max_t, str) or callable(max_t):
+            self._search.configure(own_lengths=max_t if isinstance(max_t, str) else True)
+            self._search.use_lengths(length_rule(max_t))
+        else:
+            self.max_t = max_t
+        self.budget, self.grace_period = budget, grace_period
+        self.start_all, self.log_scale = start_all, log_scale
         for config in [] if candidates is None else candidates:
             self.add(config)
-        for cell in source.grid(self._rng()) if source else []:
+        for cell in source.grid(self.record.rng()) if source else []:
             self.add(cell, required=True)
+        if (baseline := checked_baseline(baseline)) is not None:
+            self._search.add_baseline(baseline)
+        self._search.limits(self._timing)  # refuses settings that contradict each other
+
+    @property
+    def record(self) -> State:
+        """Every trial, report and decision so far, as a scheduler's `record` holds them."""
+        return self._search.state
+
+    @property
+    def policy(self) -> Policy:
+        return self._search.policy
 
     @property
     def trials(self) -> list[Trial]:
-        return self._ledger.trials
+        return self.record.trials
+
+    @property
+    def decisions(self) -> list[Decision]:
+        return self.record.decisions
 
     @property
     def best(self) -> Best | None:
-        """The best value at any step, or None before the first finite one."""
-        return self._ledger.best
+        """The best value at any step that meets the constraints, or None while there is none."""
+        return self.record.incumbent
+
+    @property
+    def baseline(self) -> Baseline | None:
+        return self.record.baseline
 
     @property
     def spent(self) -> int:
-        return self._ledger.spent
+        return self.record.spent
 
     @property
     def done(self) -> bool:
         """True once no job is out and `ask` has none to give."""
-        if self._ledger.having("running").any():
-            return False
-        return not any(move.stop for move in self._planner.next_moves(self._limits(), self._rng()))
+        running = self.record.having("running").any()
+        return not running and not self._search.has_job_to_give(self._timing)
 
     def add(self, config: Mapping[str, Any], *, required: bool = False) -> int:
         """Make a trial of any configuration. A `required` one gets at least one report."""
         if not isinstance(config, Mapping):
             raise DaboError(f"a configuration must be a dict, got {type(config).__name__}")
-        return self._ledger.add(Trial(dict(config), required))
+        return self._search.add(dict(config), required=bool(required))
 
     def ask(self) -> Job | None:
         """The next job. None means that there is none now; `done` says whether that is final."""
-        moves = self._planner.next_moves(self._limits(), self._rng())
-        decisions = self._apply(moves)
-        return self._job(decisions[-1].trial) if decisions and decisions[-1].stop else None
+        trial = self._search.ask(self._timing)
+        return None if trial is None else self._job(trial)
 
     def tell(
         self,
@@ -138,89 +199,62 @@ class Study:
         *,
         seconds: float | None = None,
         charge: bool | None = None,
+        metrics: Mapping[str, float] | None = None,
     ) -> None:
         """Report a trial's value at `step`, which took `seconds` since its last report.
 
         A step that was told before is ignored. Only steps of a job cost budget, unless `charge`
-        says otherwise. NaN or infinity marks the trial diverged.
+        says otherwise. NaN or infinity means "nothing yet" before the trial's first finite value,
+        and marks it diverged after. `metrics` are the others, which constraints may name.
         """
-        record, step = self._trial(trial), whole_number("step", step)
-        try:
-            value = float(value)
-        except (TypeError, ValueError):
-            raise DaboError(f"the value of trial {trial} must be a number, got {value!r}") from None
-        gap = step - record.step
-        if gap <= 0:
-            return
-        if self.log_scale and -math.inf < value <= 0:
-            self.log_scale = False
-            warnings.warn(
-                f"log_scale needs positive values, but a trial reported {value}, so it is now off.",
-                stacklevel=2,
-            )
-        charged = record.step < record.stop if charge is None else charge
-        self._ledger.record(trial, step, value, gap if charged else 0)
-        record.failures = 0
-        if seconds is not None and 0 < seconds < math.inf:
-            record.seconds, record.timed_steps = record.seconds + seconds, record.timed_steps + gap
-        if record.status in ("new", "running", "paused"):
-            self._settle(trial)
+        index, step = self._index(trial), whole_number("step", step)
+        value, details = _number(f"the value of trial {trial}", value), dict[str, Any]()
+        if metrics is not None:
+            if not isinstance(metrics, Mapping):
+                raise DaboError(f"metrics must be a dict of names and numbers, got {metrics!r}")
+            details["result"] = {name: _number(name, other) for name, other in metrics.items()}
+        known = self.trials[index]
+        if charge is None:
+            charge = known.step < known.stop
+        details["charged"] = step - known.step if charge else 0
+        self._search.tell(index, step, value, seconds and float(seconds), **details)
 
     def review(self, trial: int, *, can_pause: bool = True) -> Decision:
         """Judge a trial that is still on its worker after its job has ended.
 
         The action is "continue" (a new job is out), "pause", "kill" or "finish".
         """
-        record = self._trial(trial)
-        if record.status == "running":
-            return Decision(
-                trial, "continue", "its job is out", record.step, self.spent, record.stop
-            )
-        if record.status in ("finished", "killed", "diverged"):
-            ends = (past for past in reversed(self.decisions) if past.trial == trial)
-            return next(ends, Decision(trial, "kill", record.status, record.step, self.spent))
-        return self._apply(self._planner.review(trial, can_pause, self._limits(), self._rng()))[-1]
+        index = self._index(trial)
+        known = self.trials[index]
+        if known.status == "running":
+            return Decision(index, "continue", "its job is out", known.step, self.spent, known.stop)
+        if known.fate:
+            return next(past for past in reversed(self.decisions) if past.trial == index)
+        return self._search.review(index, can_pause, self._timing)
 
     def claim(self, trial: int, stop: int | None = None) -> Job:
         """Put a job out for a trial that the caller runs in any case. One report, if no `stop`."""
-        record = self._trial(trial)
-        if record.status != "running" or stop is not None:
-            record.stop = max(stop or record.step + self._ledger.stride, record.step + 1)
-            self._ledger.set_status(trial, "running")
-        return self._job(trial)
+        index = self._index(trial)
+        if self.trials[index].status != "running" or stop is not None:
+            self._search.claim(index, stop and whole_number("stop", stop))
+        return self._job(index)
 
     def fail(self, trial: int) -> None:
         """Give a job back after a crash. A trial that keeps failing without a report is killed."""
-        record = self._trial(trial)
-        if record.status == "running":
-            record.stop = record.step
-            record.failures += 1
-            self._ledger.set_status(trial, "paused" if record.steps else "new")
-            if record.failures >= MOST_FAILURES:
-                self.kill(trial, f"it failed {MOST_FAILURES} times in a row")
+        self._search.give_back(self._index(trial), failed=True)
 
     def finish(self, trial: int) -> None:
         """Note that a trial has ended by itself."""
-        self._end(trial, "finish", "it ended by itself")
+        self._search.finish(self._index(trial))
 
     def kill(self, trial: int, reason: str = "the caller stopped it") -> None:
         """Never run this trial again."""
-        self._end(trial, "kill", reason)
+        self._search.end(self._index(trial), "killed", reason)
 
     def forecast(self, trial: int, step: int | None = None) -> Forecast:
         """The distribution of any trial's value at `step`, or at the end of a full trial."""
-        record, limits = self._trial(trial), self._limits()
-        timeline = timeline_of(self._ledger, limits.max_t)
-        step = timeline.length if step is None else whole_number("step", step)
-        if self.best is None:
-            raise DaboError("there is nothing to forecast from yet: tell a finite value first")
-        if step <= record.step:
-            told = record.values[max(0, int(np.searchsorted(record.steps, step, "right")) - 1)]
-            if math.isfinite(told):
-                return Forecast.certain(told)
-        if step > timeline.length:
-            timeline = Timeline(step, timeline.stride, known=False)
-        return self._assessor.forecast(timeline, limits, trial, step)
+        step = None if step is None else whole_number("step", step)
+        return self._search.forecast(self._index(trial), step)
 
     def decision_table(self) -> "DataFrame":
         from dabo.report import decision_table
@@ -234,7 +268,7 @@ class Study:
 
     def save(self, path: str | Path) -> None:
         """Write everything, jobs that are out included, to one JSON file."""
-        study_file.write(Path(path), self, self._ledger, self._pool, self._assessor.memory)
+        study_file.write(Path(path), self._search, self.model)
 
     @classmethod
     def load(
@@ -244,84 +278,31 @@ class Study:
         space: Mapping[str, Any] | None = None,
         candidates: Iterable[Mapping[str, Any]] | None = None,
         model: str | Path | None = None,
+        max_t: Callable[[Config], int] | None = None,
     ) -> "Study":
         """Read a saved study. Jobs that were out still are: `tell` or `fail` them.
 
         A file holds no code, so pass `space` or `candidates` again if they have lambdas or other
-        live objects. Pass `model` if the weights have moved.
+        live objects, and `max_t` if it was a function. Pass `model` if the weights have moved.
         """
-        saved = study_file.SavedStudy(Path(path), space, candidates)
-        with saved.reading():
-            study = cls(**saved.arguments(model))
-            saved.restore(study, study._ledger, study._pool, study._assessor.memory)
+        study = cls.__new__(cls)
+        study._search, study.model = study_file.read(Path(path), space, candidates, model)
+        rule = max_t or study.record.settings.get("own_lengths")
+        if rule is True:
+            raise DaboError(f"{path} was made with a function as max_t: pass it to load as max_t")
+        if rule:
+            study._search.use_lengths(length_rule(rule))
         return study
 
-    def _apply(self, moves: list[Move]) -> list[Decision]:
-        made = []
-        for move in moves:
-            trial = self.add(move.proposal or {}) if move.trial == PROPOSAL else move.trial
-            made.append(replace(move.decision, trial=trial, spent=self.spent))
-            if move.stop:
-                self.claim(trial, move.stop)
-                self.trials[trial].keep_until = max(self.trials[trial].keep_until, move.keep_until)
-            elif move.decision.action == "kill":
-                self._ledger.set_status(trial, "killed")
-        self.decisions += made
-        if made:
-            self._planner.commit(made[-1])
-        return made
+    @property
+    def _timing(self) -> Timing:
+        return Timing(self.seconds_left, self.switch_seconds, self.report_seconds)
 
-    def _settle(self, trial: int) -> None:
-        """Bring a live trial's status in line with its latest report."""
-        record = self.trials[trial]
-        if record.diverged_at is not None:
-            self._end(trial, "kill", f"it diverged: its value was {record.values[-1]}")
-            self._ledger.set_status(trial, "diverged")
-        elif self.max_t is not None and record.step >= self.max_t:
-            self._end(trial, "finish", "it reached max_t")
-        elif record.step >= record.stop:
-            self._ledger.set_status(trial, "paused")
-        if self.max_t is None and len(record.steps) == ENDLESS_REPORTS:
-            others = sum(len(other.steps) >= ENDLESS_REPORTS for other in self.trials) - 1
-            if not others and not self._ledger.having("finished").any():
-                warnings.warn(
-                    f"No trial has ended after {ENDLESS_REPORTS:,} reports. Set max_t to the length"
-                    " of a full trial; until then, trials stop once they no longer improve.",
-                    stacklevel=3,
-                )
+    def _job(self, index: int) -> Job:
+        trial = self.trials[index]
+        return Job(index, trial.config, trial.step, trial.stop)
 
-    def _end(self, trial: int, action: Action, reason: str) -> None:
-        record = self._trial(trial)
-        if record.status in ("new", "running", "paused"):
-            self._ledger.set_status(trial, "finished" if action == "finish" else "killed")
-            self.decisions.append(Decision(trial, action, reason, record.step, self.spent))
-
-    def _job(self, trial: int) -> Job:
-        record = self.trials[trial]
-        return Job(trial, record.config, record.step, record.stop)
-
-    def _trial(self, trial: int) -> Trial:
-        if whole_number("trial", trial, 0) >= len(self.trials):
+    def _index(self, trial: int) -> int:
+        if (index := whole_number("trial", trial, 0)) >= len(self.trials):
             raise DaboError(f"there is no trial {trial}: the study has {len(self.trials)}")
-        return self.trials[trial]
-
-    def _rng(self) -> np.random.Generator:
-        return np.random.default_rng([self.seed, 1, len(self.decisions), self.spent])
-
-    def _limits(self) -> Limits:
-        max_t = None if self.max_t is None else whole_number("max_t", self.max_t)
-        grace_period = whole_number("grace_period", self.grace_period or 0, 0)
-        if max_t is not None and grace_period > max_t:
-            raise DaboError(f"grace_period ({grace_period}) must not exceed max_t ({max_t})")
-        return Limits(
-            max_t=max_t,
-            budget=None if self.budget is None else whole_number("budget", self.budget, 0),
-            grace_period=grace_period,
-            start_all=self.start_all,
-            unproposed=self._pool.unproposed if self.proposing else 0,
-            spend_seconds=self.spend_seconds,
-            log_scale=self.log_scale,
-            seconds_left=self.seconds_left,
-            switch_seconds=self.switch_seconds,
-            report_seconds=self.report_seconds,
-        )
+        return index

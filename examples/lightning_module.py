@@ -26,7 +26,7 @@ SPACE = {
 }
 
 
-class Classifier(lightning.LightningModule):
+class LightningClassifier(lightning.LightningModule):
     def __init__(self, config):
         super().__init__()
         self.config = config
@@ -66,7 +66,9 @@ def train(config, data):
     # The callback only saves. Without `ckpt_path`, a resumed trial would start over.
     checkpoint = tune.get_checkpoint()
     with checkpoint.as_directory() if checkpoint else nullcontext() as folder:
-        trainer.fit(Classifier(config), *loaders, ckpt_path=folder and Path(folder, "checkpoint"))
+        trainer.fit(
+            LightningClassifier(config), *loaders, ckpt_path=folder and Path(folder, "checkpoint")
+        )
 
 
 if __name__ == "__main__":

@@ -94,7 +94,7 @@ if __name__ == "__main__":
             num_samples=64,
             metric="loss",
             mode="min",
-            scheduler=dabo.DABOScheduler(max_t=EPOCHS, budget=budget, log_scale=True),
+            scheduler=dabo.DABOScheduler(max_t=EPOCHS, budget=budget),
             reuse_actors=True,
             storage_path=str(Path("dabo-examples").resolve()),
             verbose=0,

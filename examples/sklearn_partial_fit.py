@@ -59,7 +59,7 @@ class Regressor(tune.Trainable):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--budget", type=int, default=300, help="epochs over all trials")
-    scheduler = dabo.DABOScheduler(budget=parser.parse_args().budget, log_scale=True)
+    scheduler = dabo.DABOScheduler(budget=parser.parse_args().budget)
 
     with start_ray():
         tune.Tuner(
@@ -69,7 +69,6 @@ if __name__ == "__main__":
                 metric="loss",
                 mode="min",
                 scheduler=scheduler,
-                search_alg=scheduler.searcher(),
                 num_samples=-1,
                 reuse_actors=True,
             ),

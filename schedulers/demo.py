@@ -95,7 +95,12 @@ class _EachEpoch(tune.Callback):
 
 
 def run_demo(
-    out: Path, samples: int, epochs: int, seed: int, on_epoch: Callable[[dict[str, Any]], None]
+    out: Path,
+    samples: int,
+    epochs: int,
+    seed: int,
+    on_stage: Callable[[str], None],
+    on_epoch: Callable[[dict[str, Any]], None],
 ) -> Record:
     """Tune the network with `out` as the experiment's folder."""
     from dabo.schedulers.tune import DABOScheduler  # not for the workers, which import this file
@@ -103,7 +108,9 @@ def run_demo(
     out = out.resolve()
     out.mkdir(parents=True, exist_ok=True)
     scheduler = DABOScheduler(max_t=epochs, seed=seed, delete_checkpoints=True)
+    on_stage("Starting Ray")
     with start_ray(min(os.cpu_count() or 1, _MOST_WORKERS), log_to_driver=False):
+        on_stage("Starting the first trials")
         tune.run(
             tune.with_parameters(train, data=load_data(), epochs=epochs),
             config=SPACE,
@@ -119,4 +126,5 @@ def run_demo(
             callbacks=[_EachEpoch(on_epoch)],
             verbose=0,
         )
+        on_stage("Stopping Ray")
     return scheduler.record

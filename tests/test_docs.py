@@ -1,10 +1,11 @@
-"""The manual is run: each page's python blocks, in order, in one process in an empty folder.
+"""The manual is run: each page's python blocks, in order, as one script in an empty folder.
 
 A fragment that cannot run is fenced as `py`.
 """
 
 import os
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import pytest
 import typer
 
 from dabo.cli import build_app
-from dabo.local_ray import loopback_environment
+from dabo.local_ray import loopback, loopback_environment
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -35,19 +36,28 @@ def fenced(page, *languages):
     return "\n".join(lines)
 
 
-def examples():
-    for page in PAGES:
-        if (code := fenced(page, "python")).strip():
-            marks = [pytest.mark.slow] if STARTS_RAY.search(code) else []
-            yield pytest.param(code, id=name(page), marks=marks)
+EXAMPLES = {name(page): code for page in PAGES if (code := fenced(page, "python")).strip()}
 
 
-@pytest.mark.parametrize("code", list(examples()))
-def test_examples_run(code, tmp_path):
-    (tmp_path / "page.py").write_text(code, encoding="utf-8")
+@pytest.mark.parametrize(
+    "page", [page for page in EXAMPLES if not STARTS_RAY.search(EXAMPLES[page])]
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    """In this process, which has paid for importing torch and Ray already."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    Path("page.py").write_text(EXAMPLES[page], encoding="utf-8")
+    with loopback():
+        runpy.run_path("page.py", run_name="__main__")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", EXAMPLES)
+def test_examples_run_in_a_process_of_their_own(page, tmp_path):
+    (tmp_path / "page.py").write_text(EXAMPLES[page], encoding="utf-8")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    with loopback_environment() as loopback:
-        environment = os.environ | loopback | {"PATH": path, "MPLBACKEND": "agg"}
+    with loopback_environment() as variables:
+        environment = os.environ | variables | {"PATH": path, "MPLBACKEND": "agg"}
         environment.pop("RAY_ADDRESS", None)
         result = subprocess.run(
             [sys.executable, "page.py"],

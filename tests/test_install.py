@@ -53,7 +53,13 @@ def test_the_wheel_holds_every_file_and_only_the_dabo_package(source, wheel):
     }
     names = zipfile.ZipFile(wheel).namelist()
     assert {name for name in names if ".dist-info/" not in name} == expected
-    assert "dabo/weights/da-pfn.safetensors" in expected
+    assert "dabo/_models/weights/da-pfn.safetensors" in expected
+
+
+def test_a_checkout_without_links_imports_the_sibling_folders(source):
+    code = "import dabo.training.data, dabo.schedulers; print(dabo.schedulers.__file__)"
+    found = run(sys.executable, "-SBE", "-c", code, cwd=source)  # -S: no installed copy stands in
+    assert found.startswith(f"{source}/schedulers")
 
 
 @pytest.mark.slow

@@ -1,40 +1,83 @@
 import ast
 import subprocess
 import sys
+import tomllib
+from collections import defaultdict
+from graphlib import TopologicalSorter
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
 
-METHOD = Path(__file__).parents[1] / "dabo"
+ROOT = Path(__file__).parents[1]
 SIBLINGS = ("dabo.schedulers", "dabo.training", "dabo.benchmarks")
 
 
-def imported_by(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+@pytest.fixture(scope="module")
+def modules():
+    """Each module's package and syntax nodes, by the name that it is installed under."""
+    found = {}
+    for folder in ("dabo", "schedulers", "training", "benchmarks"):
+        for path in sorted((ROOT / folder).rglob("*.py")):
+            if path.resolve().is_relative_to(ROOT.resolve() / folder):  # not through a link
+                parts = path.relative_to(ROOT).with_suffix("").parts
+                parts = parts if folder == "dabo" else ("dabo", *parts)
+                nodes = list(ast.walk(ast.parse(path.read_bytes())))
+                found[".".join(parts).removesuffix(".__init__")] = (".".join(parts[:-1]), nodes)
+    assert len(found) > 100
+    return found
 
 
-def test_the_method_imports_none_of_its_siblings():
-    doors = (METHOD / "__init__.py", METHOD / "cli")
-    files = [
-        path
-        for path in METHOD.rglob("*.py")
-        if path.resolve().is_relative_to(METHOD) and not any(map(path.is_relative_to, doors))
-    ]
-    assert len(files) > 20
-    assert not [
-        (p.name, name) for p in files for name in imported_by(p) if name.startswith(SIBLINGS)
-    ]
+@pytest.fixture(scope="module")
+def imports(modules):
+    """The modules of ours that each one names, also in a function or under TYPE_CHECKING."""
+
+    def named(package, nodes):
+        for node in nodes:
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                base = resolve_name("." * node.level + (node.module or ""), package)
+                members = (f"{base}.{alias.name}" for alias in node.names)
+                yield from (member if member in modules else base for member in members)
+
+    return {
+        name: {each for each in named(*module) if each.partition(".")[0] == "dabo"}
+        for name, module in modules.items()
+    }
+
+
+def test_the_method_imports_none_of_its_siblings(imports):
+    method = [name for name in imports if not name.startswith((*SIBLINGS, "dabo.cli"))]
+    method.remove("dabo")
+    assert len(method) > 20
+    assert not [(name, to) for name in method for to in imports[name] if to.startswith(SIBLINGS)]
+
+
+def test_imports_form_no_circle(imports):
+    TopologicalSorter(imports).prepare()  # its CycleError names the modules
+
+
+def test_no_two_classes_share_a_name(modules):
+    homes = defaultdict(list)
+    for name, (_, nodes) in modules.items():
+        for node in nodes:
+            if isinstance(node, ast.ClassDef):
+                homes[node.name.lstrip("_")].append(name)
+    shared = [f"{name}: {', '.join(found)}" for name, found in homes.items() if len(found) > 1]
+    assert not shared, "\n".join(shared)
+
+
+def test_pyproject_lists_every_subpackage(modules):
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    assert sorted(listed) == sorted({package for package, _ in modules.values()})
 
 
 @pytest.mark.parametrize(
     ("code", "absent"),
     [
         ("import dabo, dabo.cli; dabo.cli.build_app()", {"torch", "ray", "pandas"}),
-        ("import dabo.study, dabo.training.pfn, dabo.training.loop", {"ray"}),
+        ("import dabo.study, dabo.cli.train, dabo.training.pipeline.models", {"ray"}),
     ],
 )
 def test_heavy_libraries_load_only_where_needed(code, absent):

@@ -21,9 +21,11 @@ def run_race(
     workers: int = 1,
     first_seed: int = 0,
     searcher: bool = True,
+    choosing: bool = True,
 ) -> None:
     """DABO against ASHA on one of examples/, on real Ray with equal wall-clock time."""
-    show(race.measure(example, seconds, range(first_seed, first_seed + seeds), workers, searcher))
+    rivals = ["dabo_choosing"] * choosing + ["dabo"] * searcher
+    show(race.measure(example, seconds, range(first_seed, first_seed + seeds), workers, rivals))
 
 
 @app.command("switching")

@@ -1,11 +1,14 @@
 """Learning curves over the six-dimensional Hartmann function, whose optimum is known."""
 
-import math
 from typing import Any
 
 import numpy as np
 from ray import tune
 
+from dabo._space.space import Space
+from dabo.benchmarks.data.table import Row
+
+STEP_SECONDS = 10.0
 SPACE = {f"x{index}": tune.uniform(0, 1) for index in range(6)}
 _LOWEST = -3.32237
 _DEPTHS = np.array([1.0, 1.2, 3.0, 3.2])
@@ -40,7 +43,12 @@ class Curves:
     def __init__(self, length: int, seed: int) -> None:
         self._length, self._rng = length, np.random.default_rng(seed)
 
-    def __call__(self, config: dict[str, Any], step: int) -> float:
-        floor = regret(config)
-        left = math.exp(-(4 + 6 * config["x0"]) * step / self._length)
-        return floor + (1.5 - floor) * left + self._rng.normal(0, 0.003)
+    def row(self, config: dict[str, Any]) -> Row:
+        floor, shares = regret(config), np.arange(1, self._length + 1) / self._length
+        left = np.exp(-(4 + 6 * config["x0"]) * shares)
+        curve = floor + (1.5 - floor) * left + self._rng.normal(0, 0.003, self._length)
+        return Row(config, curve, np.full(self._length, STEP_SECONDS))
+
+    def sample(self, count: int) -> list[Row]:
+        space = Space(SPACE)
+        return [self.row(space.sample(self._rng)) for _ in range(count)]

@@ -1,15 +1,17 @@
 """DABO against ASHA on real Ray and real training, with the same wall-clock time."""
 
+import math
 import runpy
 import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import BasicVariantGenerator
@@ -18,30 +20,36 @@ from ray.tune.stopper import TimeoutStopper
 from dabo.local_ray import start_ray
 from dabo.schedulers.tune import DABOScheduler
 
-METHODS = ("asha", "dabo", "dabo_log_scale", "dabo_with_searcher")
 WARM_UP_SECONDS = 8
+SHARES = 100
 
 
 class _BestInTime(tune.Callback):
     """The clock starts before the scheduler is built, so that every overhead is on it."""
 
     def __init__(self, seconds: float) -> None:
-        self._deadline = time.monotonic() + seconds
-        self.best, self.steps = float("inf"), 0
+        self._began, self._seconds = time.monotonic(), seconds
+        self.best, self.steps = math.inf, 0
+        self.by_share = np.full(SHARES, math.inf)
+        """The best loss after each hundredth of the time."""
 
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any
     ) -> None:
-        if time.monotonic() <= self._deadline:
+        if (share := (time.monotonic() - self._began) / self._seconds) < 1:
             self.best, self.steps = min(self.best, result["loss"]), self.steps + 1
+            self.by_share[int(share * SHARES) :] = self.best
 
 
 def measure(
-    example: Path, seconds: float, seeds: Iterable[int], workers: int, searcher: bool = True
+    example: Path, seconds: float, seeds: Iterable[int], workers: int, rivals: Sequence[str]
 ) -> dict[str, Any]:
-    """`example` defines SPACE, EPOCHS, load_data and a trainable that reports "loss"."""
+    """`example` defines SPACE, EPOCHS, load_data and a trainable that reports "loss".
+
+    `rivals` may hold "dabo", and "dabo_choosing" for `propose=False`.
+    """
     names = runpy.run_path(str(example))
-    methods = METHODS if searcher else METHODS[:-1]
+    methods = ["asha", *rivals]
     runs: dict[str, list[_BestInTime]] = {method: [] for method in methods}
     with start_ray(workers, log_to_driver=False), redirect_stdout(sys.stderr):
         # A process's first experiment spends seconds on Tune's own imports.
@@ -53,7 +61,10 @@ def measure(
                 print(f"seed {seed} {method}: loss {run.best:.5f} after {run.steps} steps")
                 runs[method].append(run)
     figures: dict[str, Any] = {method: _spread(each) for method, each in runs.items()}
-    for method in methods[1:]:
+    for method in rivals:
+        means = np.mean([run.by_share for run in runs[method]], axis=0)
+        level = np.flatnonzero(means <= figures["asha"]["mean_loss"]).tolist()
+        figures[method]["share_of_time_to_ashas_final"] = (level[0] + 1) / SHARES if level else None
         pairs = zip(runs[method], runs["asha"], strict=True)
         figures[f"seeds_won_by_{method}"] = sum(dabo.best < asha.best for dabo, asha in pairs)
     return figures
@@ -71,14 +82,10 @@ def _race(
     scheduler = (
         ASHAScheduler(max_t=max_t, grace_period=1, reduction_factor=3)
         if method == "asha"
-        else DABOScheduler(max_t=max_t, seed=seed, log_scale=method == "dabo_log_scale")
+        else DABOScheduler(max_t=max_t, seed=seed, propose=method == "dabo")
     )
-    search_alg = (
-        scheduler.searcher()
-        if method == "dabo_with_searcher"
-        # The limit spares ASHA the 200 trials that Tune would otherwise prepare ahead.
-        else BasicVariantGenerator(random_state=seed, max_concurrent=workers)
-    )
+    # The limit spares ASHA the 200 trials that Tune would otherwise prepare ahead.
+    search_alg = BasicVariantGenerator(random_state=seed, max_concurrent=workers)
     with tempfile.TemporaryDirectory() as folder:
         tune.run(
             trainable,

@@ -19,7 +19,7 @@ MAX_T = 50
 
 
 def train(config: dict[str, Any]) -> None:
-    curve, done = hartmann.Curves(MAX_T, seed=0), 0
+    curve, done = hartmann.Curves(MAX_T, seed=0).row(config).curve.tolist(), 0
     if checkpoint := tune.get_checkpoint():
         with checkpoint.as_directory() as folder:
             done = int(Path(folder, "step").read_text())
@@ -28,7 +28,7 @@ def train(config: dict[str, Any]) -> None:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "step").write_text(str(step))
             checkpoint = tune.Checkpoint.from_directory(folder)
-            tune.report({"loss": curve(config, step)}, checkpoint=checkpoint)
+            tune.report({"loss": curve[step - 1]}, checkpoint=checkpoint)
 
 
 def measure(reuse_actors: bool, budget: int, workers: int) -> dict[str, Any]:

@@ -13,18 +13,18 @@ import typer
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from dabo._models.dapfn.difficulty import curve_features, levels
 from dabo.benchmarks.priors import distances
-from dabo.difficulty import curve_features, levels
-from dabo.training.corpus import read_corpus
-from dabo.training.diffusion import conditions, task_model
-from dabo.training.diffusion.process import cosine, sample
-from dabo.training.diffusion.shapes import POINTS, from_shapes
-from dabo.training.diffusion.task_shards import read_shard
-from dabo.training.diffusion.unet import UNet, load_unet
-from dabo.training.loop import seeded
-from dabo.training.parametric import ParametricPrior
-from dabo.training.real import RealPrior, on_task_scale
-from dabo.training.stored_corpus import Corpus, whole_curves
+from dabo.training.data.corpus import read_corpus
+from dabo.training.data.labels import POINTS, TIMES, on_task_scale, whole_curves
+from dabo.training.data.stored_corpus import Corpus
+from dabo.training.priors.diffusion import conditions, task_model
+from dabo.training.priors.diffusion.process import cosine, sample
+from dabo.training.priors.diffusion.shapes import from_shapes
+from dabo.training.priors.diffusion.unet import UNet, load_unet
+from dabo.training.priors.parametric import ParametricPrior
+from dabo.training.priors.real import RealPrior
+from dabo.training.rng import seeded
 
 CURVES = 5000
 TASKS = 1000
@@ -41,12 +41,12 @@ def measure(
     generator = seeded(0)
     synthetic: list[task_model.SyntheticTask] = []
     for path in sorted((work / f"{task_model.KIND}-shards").glob("part-*.parquet")):
-        synthetic += read_shard(path) if len(synthetic) < TASKS else []
+        synthetic += task_model.read_shard(path) if len(synthetic) < TASKS else []
     pool = len(synthetic[0].curves)
     parametric = [
         curves
         for _ in range(len(synthetic) // 4)
-        for curves in ParametricPrior().draw(4, pool, conditions.TIMES, generator).curves
+        for curves in ParametricPrior(misleading=0).draw(4, pool, TIMES, generator).curves
     ]
     sides = {
         "real": [whole_curves(task) for task in corpus.validation],
@@ -84,7 +84,7 @@ def measure(
 def steering(unet: UNet, real: RealPrior, generator: torch.Generator) -> dict[str, float]:
     """How often a curve comes out harder when only its difficulty conditions are raised.
 
-    Both curves of a pair share their starting noise, and their level, swing and jitter.
+    Both curves of a pair share their starting noise, and their level, amplitude and jitter.
     """
     harder = []
     for _ in range(20):
@@ -95,8 +95,8 @@ def steering(unet: UNet, real: RealPrior, generator: torch.Generator) -> dict[st
         for shift in (-0.5, 0.5):
             curve = template.curve.clone()
             curve[:, conditions.DIFFICULTY_COLUMNS] += shift
-            told = conditions.join(template.task, template.config, curve)
-            shapes = sample(unet, cosine, noise, guides, told, STEPS)
+            joined = conditions.join(template.task, template.config, curve)
+            shapes = sample(unet, cosine, noise, guides, joined, STEPS)
             curves = from_shapes(shapes, curve[:, conditions.SIZE_COLUMNS])
             found.append(curve_features(levels(curves), torch.full((len(curves),), POINTS)))
         harder.append(torch.stack([found[1] > found[0], found[1] < found[0]]))

@@ -11,9 +11,9 @@ import torch
 import typer
 from scipy.stats import spearmanr
 
-from dabo.dynamics import NAMES, dynamics
-from dabo.training.corpus import RealTask, read_corpus
-from dabo.training.loop import seeded
+from dabo._models.cdpfn.proxy import NAMES, dynamics
+from dabo.training.data.corpus import RealTask, read_corpus
+from dabo.training.rng import seeded
 
 SHARES = (0.1, 0.2, 0.3)
 SHORTEST = 30

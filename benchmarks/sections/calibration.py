@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from dabo.benchmarks.accuracy import Outcomes
+from dabo.benchmarks.baselines.power_laws import ensemble_forecasts
 from dabo.benchmarks.bench import Bench
-from dabo.benchmarks.curve_groups import difficulty_groups
+from dabo.benchmarks.data.table import Table
 from dabo.benchmarks.figures import Figures
 from dabo.benchmarks.plots import line_style, panels
-from dabo.benchmarks.power_laws import ensemble_forecasts
-from dabo.benchmarks.table import Table
+from dabo.benchmarks.sections.accuracy import Outcomes
+from dabo.benchmarks.sections.curve_groups import difficulty_groups
 from dabo.forecast import Forecast
 from dabo.study import Study
 from dabo.training.progress import progress_bar
@@ -107,7 +107,8 @@ def measure(bench: Bench) -> Figures:
             summary = outcome.summary()
             rows.append(row | {key: summary[key] for key in ("Capped MAPE", "Log-likelihood")})
     _plot(bench, pooled, list(forecasters))
-    return {"calibration": rows}
+    summary_rows = [row for row in rows if row["Forecaster"] not in arms]
+    return {"calibration-summary": summary_rows, "calibration": rows}
 
 
 def _plot(bench: Bench, pooled: dict[str, dict[str, list[Outcomes]]], labels: list[str]) -> None:

@@ -7,22 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dabo.benchmarks.accuracy import Outcomes
+from dabo.benchmarks.baselines.lstm import train_lstm
+from dabo.benchmarks.baselines.power_laws import fit_power_law
 from dabo.benchmarks.bench import Bench
-from dabo.benchmarks.curve_groups import GROUPS, difficulty_groups
+from dabo.benchmarks.data.table import Table
 from dabo.benchmarks.figures import Figures
-from dabo.benchmarks.lstm import train_lstm
 from dabo.benchmarks.plots import line_style, panels
-from dabo.benchmarks.power_laws import fit_power_law
-from dabo.benchmarks.scores import ratio
-from dabo.benchmarks.table import Table
+from dabo.benchmarks.replay.scores import ratio
+from dabo.benchmarks.sections.accuracy import Outcomes
+from dabo.benchmarks.sections.curve_groups import GROUPS, difficulty_groups
 from dabo.extrapolation import extrapolate
 from dabo.forecast import Forecast
-from dabo.training.corpus import read_corpus
+from dabo.training.data.corpus import read_corpus
 from dabo.training.progress import progress_bar
 
 SHARES = (0.05, 0.1, 0.2, 0.3)
-HEADLINE = 0.1
+HEADLINE = "10%"
 SHORTEST = 10
 LAST_VALUE = "Last value"
 ARMS = {
@@ -110,24 +110,40 @@ def measure(bench: Bench) -> Figures:
     if not results:
         return {}
     _plot(bench.out / "extrapolation.png", results, list(forecasters))
-    return {
-        "extrapolation": list(_suite_rows(results, [HEADLINE])),
-        "extrapolation-groups": list(_group_rows(results, difficulty_groups(curves), [HEADLINE])),
-        "extrapolation-all": list(_suite_rows(results, SHARES)),
-        "extrapolation-groups-all": list(_group_rows(results, difficulty_groups(curves), SHARES)),
+    groups = difficulty_groups(curves)
+    by_suite = [
+        row
+        for suite, by_share in results.items()
+        for share in SHARES
+        for row in _rows({"Suite": suite}, share, by_share[share])
+    ]
+    by_group = list(_group_rows(results, groups))
+    suite_headline, group_headline = (
+        [row for row in rows if row["Seen"] == HEADLINE] for rows in (by_suite, by_group)
+    )
+    return _summaries(suite_headline + group_headline) | {
+        "extrapolation": suite_headline,
+        "extrapolation-groups": group_headline,
+        "extrapolation-all": by_suite,
+        "extrapolation-groups-all": by_group,
     }
 
 
-def _suite_rows(results: dict[str, Results], shares: Sequence[float]) -> Iterator[dict[str, Any]]:
-    for suite, by_share in results.items():
-        for share in shares:
-            yield from _rows({"Suite": suite}, share, by_share[share])
+def _summaries(rows: Sequence[dict[str, Any]]) -> Figures:
+    """Capped MAPE, one column a forecaster: DA-LCE and its baselines, then the ablated networks."""
+    main: dict[Any, dict[str, Any]] = {}
+    ablated: dict[Any, dict[str, Any]] = {}
+    for row in rows:
+        label, curves = row["Forecaster"], row.get("Suite", row.get("Curves"))
+        cells = (ablated if label in ARMS else main).setdefault(curves, {"Curves": curves})
+        if label == "DA-LCE":
+            cells["DA-LCE's 90% coverage"] = row["90% coverage"]
+        cells[label] = row["Capped MAPE"]
+    return {"extrapolation-summary": [*main.values()], "extrapolation-parts": [*ablated.values()]}
 
 
-def _group_rows(
-    results: dict[str, Results], groups: np.ndarray, shares: Sequence[float]
-) -> Iterator[dict[str, Any]]:
-    for share in shares:
+def _group_rows(results: dict[str, Results], groups: np.ndarray) -> Iterator[dict[str, Any]]:
+    for share in SHARES:
         suites = [by_share[share] for by_share in results.values()]
         pooled = {label: Outcomes.join([suite[label] for suite in suites]) for label in suites[0]}
         yield from _rows({"Curves": f"all ({len(groups)})"}, share, pooled)

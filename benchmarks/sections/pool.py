@@ -4,9 +4,9 @@ import numpy as np
 
 from dabo.benchmarks.bench import Bench
 from dabo.benchmarks.figures import Figures
-from dabo.benchmarks.methods import Method
-from dabo.benchmarks.scores import estimate
-from dabo.benchmarks.simulation import Setup
+from dabo.benchmarks.replay.methods import Method
+from dabo.benchmarks.replay.scores import estimate
+from dabo.benchmarks.replay.simulation import Setup
 
 SAMPLES = 64
 

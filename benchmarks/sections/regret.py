@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from dabo.benchmarks.bench import Bench
-from dabo.benchmarks.comparison import Regrets, comparison_rows, regrets_of
+from dabo.benchmarks.data.table import Table
 from dabo.benchmarks.figures import Figures
-from dabo.benchmarks.methods import PEERS, Method
 from dabo.benchmarks.plots import plot_curves
-from dabo.benchmarks.scores import estimate, first_at, ranks, ratio
-from dabo.benchmarks.simulation import Setup
+from dabo.benchmarks.replay.comparison import Regrets, comparison_rows, regrets_of
+from dabo.benchmarks.replay.methods import PEERS, Method
+from dabo.benchmarks.replay.scores import estimate, first_at, ranks, ratio
+from dabo.benchmarks.replay.simulation import Setup
 from dabo.benchmarks.suites import Suites
-from dabo.benchmarks.table import Table
 
 SLOW_PEER = "asha-cqr"
 

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dabo._models.inference import quiet_inference
 from dabo.benchmarks.bench import Bench
 from dabo.benchmarks.figures import Figures
 from dabo.extrapolation import extrapolate
-from dabo.inference import quiet_inference
 from dabo.study import Study
 
 CANDIDATES = 2000

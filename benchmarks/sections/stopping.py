@@ -1,11 +1,11 @@
 """Anytime regret when runs go one after another, in one random order, under each stop rule."""
 
 from dabo.benchmarks.bench import Bench
-from dabo.benchmarks.comparison import regrets_of
 from dabo.benchmarks.figures import Figures
-from dabo.benchmarks.methods import Method
 from dabo.benchmarks.plots import plot_curves
-from dabo.benchmarks.scores import estimate, first_at
+from dabo.benchmarks.replay.comparison import regrets_of
+from dabo.benchmarks.replay.methods import Method
+from dabo.benchmarks.replay.scores import estimate, first_at
 
 NO_STOPPING = "No stopping"
 

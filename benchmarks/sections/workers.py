@@ -6,9 +6,9 @@ import numpy as np
 
 from dabo.benchmarks.bench import Bench
 from dabo.benchmarks.figures import Figures
-from dabo.benchmarks.runner import Traces
-from dabo.benchmarks.scores import first_at
-from dabo.benchmarks.simulation import Setup
+from dabo.benchmarks.replay.runner import Traces
+from dabo.benchmarks.replay.scores import first_at
+from dabo.benchmarks.replay.simulation import Setup
 
 WORKERS = 8
 EXTRA_STEPS = 1.5

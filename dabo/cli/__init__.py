@@ -7,7 +7,7 @@ import typer
 
 from dabo.errors import DaboError
 
-COMMANDS = ("demo", "replay", "bench", "forecast", "report", "collect", "train")
+COMMANDS = ("demo", "run", "replay", "bench", "forecast", "report", "status", "collect", "train")
 
 
 def build_app() -> typer.Typer:

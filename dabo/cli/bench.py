@@ -25,12 +25,13 @@ def run(
     only: Annotated[
         str | None,
         Option(
-            help="Sections, with commas: regret, unseen, workers, pool, ablation, calibration, "
-            "extrapolation, stopping, speed. [default: all]"
+            help="Sections, with commas: regret, one_line, everyday, open_space, unseen, workers, "
+            "pool, ablation, calibration, extrapolation, stopping, survival, advice, speed. "
+            "[default: all]"
         ),
     ] = None,
     task: Annotated[
-        list[str] | None, Option(help="Only these suites or tasks (wildcards), or 'tuning'.")
+        list[str] | None, Option(help="Suites or tasks (wildcards), 'tuning' or 'reporting'.")
     ] = None,
     unseen: Annotated[
         list[Path] | None, Option(help="A curve table that no network was trained on.")
@@ -66,8 +67,8 @@ def run(
     """Measure DABO and its peers, and write the tables and plots. This is the default."""
     from dabo.benchmarks import bench
     from dabo.benchmarks.figures import Figures, figures_json, figures_text, refresh_page
-    from dabo.benchmarks.methods import parse_methods
-    from dabo.benchmarks.runner import Runner
+    from dabo.benchmarks.replay.methods import parse_methods
+    from dabo.benchmarks.replay.runner import Runner
     from dabo.benchmarks.suites import read_suites, select_tasks
 
     sections = bench.parse_sections(only)
@@ -111,7 +112,7 @@ def fetch(
     ] = None,
 ) -> None:
     """Download the benchmarks from their publishers."""
-    from dabo.benchmarks import fetch
+    from dabo.benchmarks.data import fetch
 
     for path in fetch.fetch(suites or list(fetch.FILES), out, mirror):
         typer.echo(path)

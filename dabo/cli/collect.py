@@ -1,6 +1,7 @@
 """`dabo collect`: fresh real learning curves, from small models trained on Ray."""
 
 import json
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -8,14 +9,35 @@ import typer
 from typer import Option
 
 from dabo.cli.train import Address, AsJson, Workers
+from dabo.errors import DaboError
+
+
+class CollectedSuite(StrEnum):
+    CORPUS = "corpus"
+    EVERYDAY = "everyday"
 
 
 def collect(
+    suite: Annotated[
+        CollectedSuite, Option(help="Numbered problems, or the families of the everyday suite.")
+    ] = CollectedSuite.CORPUS,
     problems: Annotated[
-        int, Option(min=1, help="Tuning problems; about 15 CPU seconds each.")
-    ] = 36,
-    runs: Annotated[int, Option(min=8, help="Random configurations for each problem.")] = 128,
-    steps: Annotated[int, Option(min=3, help="Reports in each run.")] = 50,
+        int | None, Option(min=1, help="Tuning problems; about 15 CPU seconds each. [default: 36]")
+    ] = None,
+    runs: Annotated[
+        int | None,
+        Option(
+            min=8,
+            help="Random configurations for each problem. [default: 128; everyday: 150 or 200]",
+        ),
+    ] = None,
+    steps: Annotated[int | None, Option(min=3, help="Reports in each run. [default: 50]")] = None,
+    family: Annotated[
+        list[str] | None, Option(help="Only this family of the everyday suite; may be repeated.")
+    ] = None,
+    tasks: Annotated[
+        int | None, Option(min=1, help="Only the first so many tasks of each everyday family.")
+    ] = None,
     seed: Annotated[int, Option(min=0, help="Another seed gives other problems.")] = 0,
     workers: Workers = None,
     address: Address = None,
@@ -25,11 +47,22 @@ def collect(
     as_json: AsJson = False,
 ) -> None:
     """Record real learning curves, with step times, as a corpus for `dabo train`."""
-    from dabo.training.cluster import Cluster
+    everyday = suite is CollectedSuite.EVERYDAY
+    if everyday and (problems or steps):
+        raise DaboError("--suite everyday takes --family and --tasks, not --problems or --steps")
+    if not everyday and (family or tasks):
+        raise DaboError("--family and --tasks choose from the everyday suite: add --suite everyday")
+
+    from dabo.training.collect.everyday.suite import collect_suite
     from dabo.training.collect.recorder import Recorder
+    from dabo.training.pipeline.cluster import Cluster
 
     with Cluster(workers, gpu=False, address=address) as cluster:
-        counts = Recorder(runs, steps, seed).collect(problems, out.resolve(), cluster)
+        if everyday:
+            counts = collect_suite(out.resolve(), cluster, family or (), tasks, runs, seed)
+        else:
+            recorder = Recorder(runs or 128, steps or 50, seed)
+            counts = recorder.collect(problems or 36, out.resolve(), cluster)
     if as_json:
         typer.echo(json.dumps({"path": str(out)} | counts, indent=2))
     else:

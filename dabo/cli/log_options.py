@@ -15,9 +15,12 @@ Step = Annotated[
     str | None, typer.Option("--step", help="The column that counts progress; 'row' counts rows.")
 ]
 RunColumn = Annotated[
-    str | None, typer.Option("--run", help="The column that tells runs apart, or several: A,B.")
+    str | None,
+    typer.Option(
+        "--run", help="The columns that tell runs apart: A,B. 'reset' splits where steps go back."
+    ),
 ]
 StudyName = Annotated[
     str | None,
-    typer.Option("--study", help="One of several Optuna studies, Tune experiments or tasks."),
+    typer.Option("--study", help="One of several studies, Tune or MLflow experiments, or tasks."),
 ]

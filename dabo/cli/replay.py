@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from dabo._text import printable
 from dabo.cli.log_options import Metric, Mode, RunColumn, Step, StudyName
 from dabo.errors import DaboError
-from dabo.text import printable
 
 
 def replay(
@@ -23,7 +23,8 @@ def replay(
         str,
         Option(
             help="With commas: dabo, asha, random, median; and with the peers extra, tpe-halving, "
-            "tpe-hyperband, tpe-median, tpe-dalce, random-median, random-dalce, asha-cqr."
+            "tpe-hyperband, tpe-median, tpe-dalce, optuna-dabo, random-median, random-dalce, "
+            "asha-cqr."
         ),
     ] = "dabo,asha,random",
     seeds: Annotated[
@@ -34,7 +35,7 @@ def replay(
     ] = None,
     workers: Annotated[int, Option(help="Simulated asynchronous workers, up to 64.")] = 1,
     task: Annotated[
-        list[str] | None, Option(help="Only these suites or tasks (wildcards), or 'tuning'.")
+        list[str] | None, Option(help="Suites or tasks (wildcards), 'tuning' or 'reporting'.")
     ] = None,
     metric: Metric = None,
     mode: Mode = None,
@@ -48,6 +49,10 @@ def replay(
         Path | None, Option(exists=True, dir_okay=False, help="Other weights for DABO.")
     ] = None,
     pause: Annotated[bool, Option(help="--no-pause: DABO only continues or stops.")] = True,
+    switch_seconds: Annotated[
+        float, Option(min=0, help="What it takes to start or resume a trial.")
+    ] = 0,
+    checkpoint_every: Annotated[int, Option(min=0, help="Steps; 0 is no checkpoints.")] = 1,
     jobs: Annotated[int | None, Option(min=1, help="Replays at once. [default: all cores]")] = None,
     out: Annotated[Path, Option(help="Folder for the plot, figures and cache.")] = Path(
         "dabo-replay"
@@ -55,11 +60,11 @@ def replay(
     as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
     """Replay DABO, ASHA and random search on recorded learning curves."""
-    from dabo.benchmarks import replays
     from dabo.benchmarks.figures import figures_json, figures_text
-    from dabo.benchmarks.methods import parse_methods
-    from dabo.benchmarks.runner import Runner
-    from dabo.benchmarks.simulation import Setup
+    from dabo.benchmarks.replay import commands
+    from dabo.benchmarks.replay.methods import parse_methods
+    from dabo.benchmarks.replay.runner import Runner
+    from dabo.benchmarks.replay.simulation import Setup
     from dabo.benchmarks.suites import find_benchmarks, read_suites, select_tasks
     from dabo.logs import read_runs
 
@@ -69,7 +74,8 @@ def replay(
         "pause": None if pause else False,
     }
     chosen = parse_methods(methods, **{key: x for key, x in options.items() if x is not None})
-    runner, plot, setup = Runner(out / "cache", jobs), out / "replay.png", Setup(budget, workers)
+    runner, plot = Runner(out / "cache", jobs), out / "replay.png"
+    setup = Setup(budget, workers, switch_seconds=switch_seconds, checkpoint_every=checkpoint_every)
     notes: list[str] = []
     if find_benchmarks(source):
         if mode or step or run or study:
@@ -77,12 +83,12 @@ def replay(
                 f"{source} is a benchmark: it takes no --mode, --step, --run or --study"
             )
         suites = select_tasks(read_suites(source, metric), task or [])
-        figures = replays.replay_suites(suites, chosen, seeds or 1, setup, runner, plot)
+        figures = commands.replay_suites(suites, chosen, seeds or 1, setup, runner, plot)
     else:
         if task:
             raise DaboError(f"--task selects from a benchmark, and {source} is not one")
         runs = read_runs(source, metric=metric, mode=mode, step=step, run=run, study=study)
-        figures, notes = replays.replay_runs(runs, chosen, seeds or 5, setup, runner, plot)
+        figures, notes = commands.replay_runs(runs, chosen, seeds or 5, setup, runner, plot)
     (out / "replay.json").write_text(figures_json(figures, notes), "utf-8")
     if as_json:
         typer.echo(figures_json(figures, notes))

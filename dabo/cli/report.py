@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from dabo.cli import log_options
 from dabo.errors import DaboError
-from dabo.text import printable
 
 _PAGE = "dabo-report.html"
 
@@ -17,27 +17,32 @@ def register(app: typer.Typer) -> None:
 
 
 def report(
-    run: Annotated[
-        str, typer.Argument(help="An experiment's folder or URI, or the file of a saved Study.")
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="RUN", help="An experiment's folder or URI, a saved Study, or any tuner's logs."
+        ),
     ],
     out: Annotated[Path, typer.Option(help="The .html file, or a folder for it.")] = Path(_PAGE),
+    metric: log_options.Metric = None,
+    mode: log_options.Mode = None,
+    step: log_options.Step = None,
+    run: log_options.RunColumn = None,
+    study: log_options.StudyName = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
-    """Explain a finished or running experiment in one HTML page."""
+    """Say what to ship, whether to go on, and what to change, in one HTML page."""
     if out.suffix.lower() not in (".html", ".htm"):
         if out.is_file():
             raise DaboError(f"--out must be an .html file or a folder, and {out} is neither")
         out = out / _PAGE
-    from dabo.report import write_report
+    from dabo.logs import read_runs
+    from dabo.report import summary, write_report
 
-    summary = write_report(run, out)
+    options = {"metric": metric, "mode": mode, "step": step, "run": run, "study": study}
+    figures = write_report(read_runs(source, **options) if any(options.values()) else source, out)
     if as_json:
-        typer.echo(json.dumps(summary | {"page": str(out)}, indent=2))
-        return
-    if winner := summary["winner"]:
-        title = "Winner" if summary["complete"] else "Leader"
-        best = f"best {summary['metric']} {winner['value']:.6g}"
-        typer.echo(printable(f"{title:<8} {winner['trial']}: {best}"))
-    states = ", ".join(f"{count:,} {state}" for state, count in summary["trials"].items())
-    typer.echo(f"Trials   {states or 'none yet'}")
-    typer.echo(f"Page     {out}")
+        typer.echo(json.dumps(figures | {"page": str(out)}, indent=2))
+    else:
+        last = {"Notes": " ".join(figures["notes"])} if figures["notes"] else {}
+        typer.echo("\n".join(summary.terminal_lines(figures, last | {"Page": str(out)})))

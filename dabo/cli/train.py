@@ -31,7 +31,9 @@ def train(
     ] = "da-pfn",
     recipe: Annotated[
         str | None,
-        Option(help="tiny, default, adapt, paper or a YAML file. [default: adapt with --init]"),
+        Option(
+            help="A packaged recipe, such as tiny, or a YAML file. [default: adapt with --init]"
+        ),
     ] = None,
     init: Annotated[str | None, Option(help="Weights to start from: a file, or 'bundled'.")] = None,
     changes: Annotated[
@@ -43,7 +45,7 @@ def train(
     ] = None,
     workers: Workers = None,
     gpu: Annotated[
-        bool | None, Option(help="Give each worker a GPU. [default: if the cluster has any]")
+        bool | None, Option(help="Give each worker a CUDA GPU. [default: if there are any]")
     ] = None,
     address: Address = None,
     name: Annotated[str | None, Option(help="Name of the weights file. [default: MODEL]")] = None,
@@ -59,22 +61,21 @@ def train(
     if name and not re.fullmatch(r"(?!corpus$|(task|curve)-diffusion)\w[\w.-]*", name):
         raise DaboError(f"--name must be a plain file name that no stage uses, not {name!r}")
 
-    from dabo.training.cluster import Cluster
-    from dabo.training.corpus import read_corpus
-    from dabo.training.jobs import Jobs
-    from dabo.training.pipeline import run_pipeline
-    from dabo.training.recipe import load_recipe
+    from dabo.training.data.corpus import read_corpus
+    from dabo.training.pipeline.cluster import Cluster
+    from dabo.training.pipeline.models import PIPELINES
+    from dabo.training.pipeline.recipe import load_recipe
 
     changes = list(changes or [])
     if init:
         start = init if init == "bundled" else str(Path(init).resolve())
         changes.append(f"forecaster.init={json.dumps(start)}")
     settings = load_recipe(recipe or ("adapt" if init else "default"), model, changes)
-    jobs = Jobs(settings, model, out.resolve(), name or model)
+    pipeline = PIPELINES[model](settings, out.resolve(), name)
     log_options = {"metric": metric, "mode": mode, "step": step, "run": run, "study": study}
     tasks = read_corpus(corpus, **log_options) if corpus else None
     with Cluster(workers, gpu, address) as cluster:
-        results = run_pipeline(jobs, cluster, tasks, stage or ())
+        results = pipeline.run(cluster, tasks, stage or ())
     if as_json:
         typer.echo(json.dumps(results, indent=2))
         return
@@ -84,7 +85,7 @@ def train(
         typer.echo(f"{done}: {path} ({figures})")
     if "forecaster" in results:
         user = "DABOScheduler(" if model == "da-pfn" else "extrapolate(..., "
-        typer.echo(f"Use it with {user}model={str(jobs.outputs('forecaster')[0])!r})")
+        typer.echo(f"Use it with {user}model={str(pipeline.outputs('forecaster')[0])!r})")
 
 
 def register(app: typer.Typer) -> None:

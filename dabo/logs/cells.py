@@ -12,8 +12,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 DIVERGED = -math.inf
 
@@ -29,6 +27,11 @@ _WORDS = {
     **dict.fromkeys(["nan", "-nan", "-inf", "-infinity", "#num!"], DIVERGED),
     **dict.fromkeys(["inf", "+inf", "infinity"], math.inf),
 }
+
+
+def logged(value: Any) -> Any:
+    """A value that a run did report, so that NaN is not an empty cell."""
+    return value if value == value else DIVERGED
 
 
 def number(cell: Any, decimal: str | None = ".") -> float | None:
@@ -72,21 +75,16 @@ def numbers(column: pd.Series, decimal: str | None) -> tuple[np.ndarray, np.ndar
         return column.to_numpy(float, na_value=math.nan), np.zeros(len(column), bool)
     values, rest = np.full(len(column), math.nan), column.notna().to_numpy(copy=True)
     if isinstance(column.dtype, pd.StringDtype):
-        values, rest = _plain_numbers(pa.array(column.fillna("")), decimal)
+        # The quick way for ordinary cells.
+        pattern = _PLAIN.replace(r"\.", ",") if decimal == "," else _PLAIN
+        ordinary = column.str.fullmatch(pattern).to_numpy(bool, na_value=False)
+        values[ordinary] = column[ordinary].str.replace(",", ".").astype("double[pyarrow]")
+        rest &= ~ordinary
     parsed = [number(cell, decimal) for cell in column[rest].tolist()]
     values[rest] = np.array(parsed, dtype=float)
     other = np.zeros(len(column), bool)
     other[rest] = [value is None for value in parsed]
     return values, other
-
-
-def _plain_numbers(text: pa.Array, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """The quick way for ordinary cells. Also says which cells are left."""
-    pattern = _PLAIN.replace(r"\.", ",") if decimal == "," else _PLAIN
-    ordinary = pc.match_substring_regex(text, f"^{pattern}$")
-    digits = pc.replace_substring(pc.if_else(ordinary, text, "nan"), ",", ".")
-    left = pc.and_(pc.invert(ordinary), pc.not_equal(text, ""))
-    return np.array(pc.cast(digits, pa.float64())).copy(), np.array(left, dtype=bool)
 
 
 def setting(cell: Any, decimal: str | None) -> Any:

@@ -1,9 +1,5 @@
 """Splits a long table into runs."""
 
-import json
-import re
-from contextlib import suppress
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +7,10 @@ import numpy as np
 import pandas as pd
 
 from dabo.errors import DaboError
-from dabo.logs import cells, names, roles, sizes
-from dabo.logs.log import RUN, Log
-from dabo.logs.runs import Run, Status
-
-_CONFIG_PREFIX = re.compile(r"(config|params|hparams|hp)[/._](?=.)", re.IGNORECASE)
-_MOST_REPEATED = 0.3
+from dabo.logs import cells, names, roles, settings, sizes
+from dabo.logs.log import RUN, Log, Stated
+from dabo.logs.roles import RESET, ROW
+from dabo.logs.runs import Run
 
 
 def split_runs(
@@ -25,32 +19,45 @@ def split_runs(
     """The runs, and the names of the metric and step columns that were read."""
     keys = roles.run_columns(log, run, metric, step)
     _fill_down(log, keys)
-    ids = roles.group_ids(log, keys)
-    sizes.check(log.source, runs=int(ids.max()) + 1)
+    ids = roles.group_ids(log, [key for key in keys if key in log.frame])
     metric = roles.metric_column(log, metric, [*keys, step or ""], ids)
-    values, other = cells.numbers(log.frame[metric], log.decimal)
-    step = roles.step_column(log, step, metric, ids, ~np.isnan(values))
-    steps = _steps(log, step, metric, ids, values, other)
-    rows = _reports(log, ids, steps, values, step, metric)
+    step = roles.step_column(log, step, metric, ids)
+    steps, values = _steps_and_values(log, step, metric, ids)
+    if RESET in keys and RESET not in log.frame:
+        back = pd.Series(steps).groupby(ids).ffill().groupby(ids).diff() < 0
+        log.frame[RESET] = back.groupby(ids).cumsum().to_numpy()
+        ids = roles.group_ids(log, keys)
+    sizes.check(log.source, runs=int(ids.max()) + 1)
+    reports = pd.DataFrame({"run": ids, "step": steps, "value": values})
+    if (reports := reports[np.isfinite(steps)].dropna()).empty:
+        raise DaboError(f"{log.source} has no row with both {step!r} and {metric!r}")
+    if not log.exact and not names.among(keys, names.RUNS):
+        _refuse_unnamed_runs(log, reports, step)
+    rows = _latest(log, reports, step)
 
-    usable = np.isfinite(steps)
-    labels = _labels(log, keys, ids)
-    configs = _configs(log, ids, usable, [metric, step, *_naming(keys)])
-    statuses, clock = _statuses(log, ids), _clock(log, ids, steps)
+    usable, labels = np.isfinite(steps), _labels(log, keys, ids)
+    naming = names.among(keys, [*names.RUNS, "id", "name", "number", RESET])
+    configs = settings.configs(log, ids, usable, [metric, step, *naming])
+    states = [log.frame[c].groupby(ids).last().tolist() for c in log.named("status", "state")]
+    (clock, began), first = settings.clock(log, ids, steps), steps[usable].min()
     values = np.where(np.isfinite(values), values, np.nan)
     runs = []
-    for start, end in pairwise([0, *np.flatnonzero(np.diff(ids[rows])) + 1, len(rows)]):
-        own = rows[start:end]
-        index = ids[own[0]]
-        name = labels[index]
-        config = configs[index] | log.configs.get(name, {})
-        seconds = None if clock is None else _seconds(clock[0][own], clock[1])
-        status = log.statuses.get(name, statuses.get(index))
-        runs.append(Run(name, config, steps[own], values[own], seconds, status))
-    runs += _failed_at_once(log, runs)
-    if (silent := max(len(log.configs), len(np.unique(ids[usable]))) - len(runs)) > 0:
+    for own in np.split(rows, np.flatnonzero(np.diff(ids[rows])) + 1):
+        name, index = labels[ids[own[0]]], ids[own[0]]
+        config, status, planned, reason = log.stated.get(name, Stated({}))
+        config = configs[index] | config
+        status = status or (names.status(states[0][index]) if states else None)
+        end = settings.planned(config, planned, step, first, steps[own[-1]])
+        seconds = settings.seconds(clock[own], began)
+        runs.append(Run(name, config, steps[own], values[own], seconds, status, end, reason))
+    # Of the runs with no report, those that failed are kept: they would fail again.
+    heard = {run.name for run in runs}
+    for name, (config, status, *_) in log.stated.items():
+        if name not in heard and status == "failed":
+            runs.append(Run(name, config, np.zeros(0), np.zeros(0), None, status))
+    if (silent := max(len(log.stated), len(np.unique(ids[usable]))) - len(runs)) > 0:
         log.notes.append(f"Runs that never reported {metric!r} were left out: {silent:,}.")
-    if len({run.name.casefold() for run in runs}) < len({run.name for run in runs}):
+    if len({name.casefold() for name in heard}) < len(heard):
         log.notes.append("Names that differ only in letter case count as separate runs.")
     return runs, metric, step
 
@@ -58,148 +65,70 @@ def split_runs(
 def _fill_down(log: Log, keys: list[str]) -> None:
     """A spreadsheet often names a run only on its first row."""
     for key in names.among(keys, names.RUNS):
-        blank = log.frame[key].isna()
+        blank = log.frame[key].isna().to_numpy()
         if blank.mean() >= 0.5:
             log.frame[key] = log.frame[key].ffill()
         elif blank.any():
-            line = log.frame.index[blank.to_numpy()][0]
+            line, log.frame = log.frame.index[blank][0], log.frame[~blank]
             log.notes.append(f"Rows with no {key!r} were left out, from {log.place} {line}.")
-            log.frame = log.frame[~blank.to_numpy()]
 
 
-def _steps(
-    log: Log, step: str, metric: str, ids: np.ndarray, values: np.ndarray, other: np.ndarray
-) -> np.ndarray:
-    """Each row's step. A row with a number in only one of step and metric is a mistake."""
-    if step in log.columns:
-        steps, wordy = cells.numbers(log.frame[step], log.decimal)
-        if (wordy := wordy & ~np.isnan(values)).any():
-            raise log.not_a_number(step, int(wordy.argmax()))
-        other = other & ~np.isnan(steps)
-    else:
-        steps = pd.Series(~np.isnan(values)).groupby(ids).cumsum().to_numpy(float)
-    if other.any():
-        raise log.not_a_number(metric, int(other.argmax()))
+def _steps_and_values(log: Log, step: str, metric: str, ids: np.ndarray) -> tuple[Any, Any]:
+    """A row with a number in one of the two and text in the other is a mistake."""
+    values, wordy = cells.numbers(log.frame[metric], log.decimal)
+    counted = pd.Series(~np.isnan(values)).groupby(ids).cumsum()
+    steps, wrong = cells.numbers(log.frame.get(step, counted), log.decimal)
+    for column, bad in {step: wrong & ~np.isnan(values), metric: wordy & ~np.isnan(steps)}.items():
+        if bad.any():
+            cell = str(log.frame[column].iloc[bad.argmax()])[:40]
+            advice = "Write a plain number such as 1234.5, or leave it empty"
+            raise log.error(bad.argmax(), f": {column!r} holds {cell!r}. {advice}")
     if lost := int((~np.isfinite(steps) & ~np.isnan(values)).sum()):
         log.notes.append(f"Rows with no {step!r} were left out: {lost:,}.")
-    return steps
+    return steps, values
 
 
-def _reports(
-    log: Log, ids: np.ndarray, steps: np.ndarray, values: np.ndarray, step: str, metric: str
-) -> np.ndarray:
+def _refuse_unnamed_runs(log: Log, reports: pd.DataFrame, step: str) -> None:
+    """Steps may go back where a run resumes, or where the rows are merely out of order."""
+    falls = reports.groupby("run").step.diff() < 0
+    if len(reports) < 3 * (falls.sum() + reports.run.nunique()):
+        return  # Stretches this short are no runs: the rows are shuffled, or sorted otherwise.
+    for _, own in reports[falls.groupby(reports.run).transform("any")].groupby("run"):
+        ordered = own.sort_values("step", kind="stable").drop_duplicates("step")
+        anew = (own.step == ordered.step.iloc[0]) & (own.value != ordered.value.iloc[0])
+        # Sorted, the rows of two runs are spaced unevenly, or zigzag between them.
+        gaps, zigzag = np.diff(ordered.step)[1:-1], ordered.value.diff().abs().sum()
+        in_turn = np.allclose(gaps, gaps[:1], 0.05) and zigzag <= own.value.diff().abs().sum()
+        unclear = own.step[falls & (anew | ~own.step.duplicated() & (not in_turn))]
+        if len(unclear):
+            raise _question(log, unclear.index[0], f"goes back to {step} {unclear.iloc[0]:g}")
+
+
+def _latest(log: Log, reports: pd.DataFrame, step: str) -> np.ndarray:
     """The rows that count, by run and step. Of a step that was logged twice, the later one."""
-    rows = np.flatnonzero(np.isfinite(steps) & ~np.isnan(values))
-    if not len(rows):
-        raise DaboError(f"{log.source} has no row with both {step!r} and {metric!r}")
-    rows = rows[np.lexsort((steps[rows], ids[rows]))]
-    again = (np.diff(ids[rows]) == 0) & (np.diff(steps[rows]) == 0)
-    differing = again & (values[rows][1:] != values[rows][:-1])
-    if differing.sum() > _MOST_REPEATED * len(rows) and not log.configs:
-        row = rows[1:][differing][0]
-        raise DaboError(
-            f"{log.source}, {log.place} {log.frame.index[row]} repeats {step} {steps[row]:g}, as "
-            "many others do. Name the columns that tell runs apart with --run A,B, or a finer step "
-            f"with --step ('{roles.ROW}' counts rows). It has {names.listed(log.columns)}"
-        )
-    if differing.any():
-        log.notes.append(f"Steps logged twice, of which the later counts: {differing.sum():,}.")
-    return rows[np.append(~again, True)]
+    distinct = reports.drop_duplicates(keep="last")
+    again = distinct.step[distinct.duplicated(["run", "step"])]
+    if len(again) > 0.3 * len(reports) and not (log.stated and RUN in log.frame):
+        raise _question(log, again.index[0], f"repeats {step} {again.iloc[0]:g}, as many do")
+    if len(again):
+        log.notes.append(f"Steps logged twice, of which the later counts: {len(again):,}.")
+    return distinct.index.to_series().groupby([distinct.run, distinct.step]).last().to_numpy()
 
 
-def _naming(keys: list[str]) -> list[str]:
-    return names.among(keys, [*names.RUNS, "id", "name", "number"])
+def _question(log: Log, row: int, fault: str) -> DaboError:
+    return log.error(
+        row,
+        f" {fault}. If these are several runs, name the columns that tell them apart with --run "
+        f"A,B, or begin one wherever the step goes back with --run {RESET}. If it is one run, name "
+        f"a finer step with --step ('{ROW}' counts rows). It has {names.listed(log.columns)}",
+    )
 
 
 def _labels(log: Log, keys: list[str], ids: np.ndarray) -> list[str]:
-    firsts = log.frame[keys].iloc[np.unique(ids, return_index=True)[1]]
-    if not keys:
-        return [Path(log.source).stem]
-
     def part(key: str, cell: Any) -> str:
         text = str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
         return text if key in bare else f"{key}={text}"
 
     bare = [RUN, *names.among(keys, names.RUNS + names.WEAK_RUNS)]
-    return [" ".join(map(part, keys, row)) for row in firsts.itertuples(index=False)]
-
-
-def _configs(
-    log: Log, ids: np.ndarray, usable: np.ndarray, taken: list[str]
-) -> list[dict[str, Any]]:
-    """Hyperparameters are the columns that stay the same within each run, other than results."""
-    configs: list[dict[str, Any]] = [{} for _ in range(ids.max() + 1)]
-    if any(log.configs.values()):
-        return configs
-    ids = ids[usable]
-    for name in log.columns:
-        is_result = names.is_metric(name) and log.is_numeric(name)
-        if name in taken or is_result or not names.may_be_setting(name):
-            continue
-        column = log.frame[name][usable]
-        if not roles.varies_within(column, ids):
-            settings = column.groupby(ids).first()
-        elif names.plain(name) in names.LEARNING_RATES:
-            settings = pd.Series(log.numbers(name)[usable]).groupby(ids).max()
-        elif log.is_numeric(name) or (settings := _usual(column, ids)) is None:
-            continue
-        for index, cell in settings.items():
-            configs[index] |= _entries(name, cells.setting(cell, log.decimal))
-    return configs
-
-
-def _usual(column: pd.Series, ids: np.ndarray) -> pd.Series | None:
-    """Each run's commonest text, if nearly every row has it: one stray spelling loses no column."""
-    pairs = pd.DataFrame({"run": ids, "cell": roles.hashable(column).array}).value_counts()
-    commonest = pairs[~pairs.index.get_level_values("run").duplicated()]
-    if commonest.sum() < 0.9 * pairs.sum():
-        return None
-    return pd.Series(dict(commonest.index.tolist()))
-
-
-def _entries(name: str, value: Any) -> dict[str, Any]:
-    if name == "config" and isinstance(value, str) and value.startswith("{"):
-        with suppress(ValueError):
-            value = json.loads(value)
-    if name == "config" and isinstance(value, dict):
-        return {key: item for key, item in value.items() if item != cells.DIVERGED}
-    prefix = _CONFIG_PREFIX.match(name)
-    return {} if value is None else {name[prefix.end() if prefix else 0 :]: value}
-
-
-def _statuses(log: Log, ids: np.ndarray) -> dict[int, Status | None]:
-    for column in names.among(log.columns, names.STATUS_COLUMNS):
-        last = log.frame[column].groupby(ids).last()
-        return {index: names.STATUSES.get(names.plain(str(cell))) for index, cell in last.items()}
-    return {}
-
-
-def _clock(log: Log, ids: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, bool] | None:
-    """Seconds on each run's clock at each row, and whether that clock started with the run."""
-    for column in names.among(log.columns, names.STEP_SECONDS + names.CLOCKS):
-        seconds = log.numbers(column)
-        if not np.isfinite(seconds).any():
-            continue
-        if names.plain(column) in names.CLOCKS:
-            return seconds, names.plain(column) != "wall_time"
-        order = np.argsort(steps, kind="stable")
-        totals = pd.Series(seconds).iloc[order].groupby(ids[order]).cumsum()
-        return totals.sort_index().to_numpy(), True
-    return None
-
-
-def _seconds(clock: np.ndarray, from_zero: bool) -> np.ndarray | None:
-    with np.errstate(invalid="ignore"):
-        seconds = np.diff(clock, prepend=0 if from_zero else np.nan)
-    known = np.isfinite(seconds) & (seconds > 0)
-    return np.where(known, seconds, np.median(seconds[known])) if known.any() else None
-
-
-def _failed_at_once(log: Log, runs: list[Run]) -> list[Run]:
-    """Of the runs with no report, those that failed are kept: they would fail again."""
-    heard, nothing = {run.name for run in runs}, np.zeros(0)
-    return [
-        Run(name, config, nothing, nothing, None, "failed")
-        for name, config in log.configs.items()
-        if name not in heard and log.statuses.get(name) == "failed"
-    ]
+    firsts = log.frame[keys].iloc[np.unique(ids, return_index=True)[1]].itertuples(index=False)
+    return [" ".join(map(part, keys, row)) for row in firsts] if keys else [Path(log.source).stem]

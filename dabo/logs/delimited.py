@@ -12,6 +12,7 @@ import pandas as pd
 from dabo.errors import DaboError
 from dabo.logs import cells, names, sizes
 from dabo.logs.log import Log
+from dabo.logs.metrics import is_metric
 
 _SEPARATORS = "\t;|, "
 _SAMPLE_LINES = 200
@@ -40,6 +41,10 @@ def read_delimited(text: str, source: str) -> Log:
     width = max(len(row) for _, row in rows[position:])
     sizes.check_table(source, lines, width)
 
+    notes, (before, _, end) = [], text.rstrip("\n").rpartition("\n")
+    above, last = [row for row in rows[:-1] if row[0] > line][-20:], _sample(end, separator, source)
+    if above and last and _is_cut_short(last[0][1], header, above, text.endswith("\n")):
+        text, notes = before, [f"The last line of {source} is cut short, and was left out."]
     frame = _body(text, separator, line, width, source)
     spilt = frame.iloc[:, len(header) :].dropna(how="all")
     if len(spilt):
@@ -50,7 +55,25 @@ def read_delimited(text: str, source: str) -> Log:
     frame = frame.iloc[:, : len(header)].set_axis(_distinct(header), axis="columns")
     if len(frame) and names.plain(str(frame.iloc[-1, 0])) in _TOTALS:
         frame = frame.iloc[:-1]
-    return Log(source, frame, cells.decimal_mark(_some_cells(rows[position + 1 :])))
+    decimal = cells.decimal_mark(_some_cells(rows[position + 1 :]))
+    return Log(source, frame, decimal=decimal, notes=notes)
+
+
+def _is_cut_short(row: list[str], header: list[str], above: Rows, closed: bool) -> bool:
+    """Whether the last row lacks cells or decimals that the rows above it have.
+
+    Either is enough while no line break has `closed` it.
+    """
+    # In a row for each run, whose columns are numbered, a short row is a short run.
+    numbered = header[-1][-1].isdigit() and not names.among(header, names.STEPS)
+    short = len(row) < min(len(own) for _, own in above) and not numbered
+    column = [own[len(row) - 1].strip() for _, own in above if len(own) >= len(row)]
+    decimals = [len(re.sub(r"^[^.,]*.?", "", cell)) for cell in column if cell]
+    usual, clipped = min(decimals, default=0), False
+    if number := re.fullmatch(r"(?=.)-?\d*([.,]\d*)?([eE][-+]?)?", row[-1].strip()):
+        few = len(decimals) > 2 and len((number[1] or "")[1:]) <= min(usual / 2, usual - 2)
+        clipped = few or bool(number[2]) or (number[1] in (".", ",") and usual > 0)
+    return short and clipped if closed else short or clipped
 
 
 def _sample(text: str, separator: str, source: str) -> Rows:
@@ -99,7 +122,7 @@ def _header_position(rows: Rows) -> int:
         row = rows[position][1]
         words = [cell for cell in row if not _is_number(cell)]
         short = (word for word in words if len(word) < 20)
-        known = sum(names.is_bookkeeping(word) or names.is_metric(word) for word in short)
+        known = sum(names.is_bookkeeping(word) or is_metric(word) for word in short)
         steps = bool(names.among(words, names.STEPS)) and len(words) > 1
         return steps or _extent(row) >= usual, len(words) + known, known
 
@@ -112,13 +135,9 @@ def _is_data(header: list[str]) -> bool:
 
 
 def _distinct(header: list[str]) -> list[str]:
-    seen: Counter[str] = Counter()
-    columns = []
-    for cell in header:
-        name = cell.strip().removeprefix("# ") or "unnamed"
-        seen[name] += 1
-        columns.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-    return columns
+    found = pd.Series([cell.strip().removeprefix("# ") or "unnamed" for cell in header])
+    counts = found.groupby(found).cumcount() + 1
+    return [f"{name} ({n})" if n > 1 else name for name, n in zip(found, counts, strict=True)]
 
 
 def _body(text: str, separator: str, header_line: int, width: int, source: str) -> pd.DataFrame:

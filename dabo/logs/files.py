@@ -1,43 +1,42 @@
-"""One log file as a table: CSV, JSON, JSON Lines or Parquet."""
+"""Folders, text, JSON and settings files, as all readers need them."""
 
 import json
 import math
-from collections.abc import Iterable, Iterator
-from itertools import zip_longest
+import os
+import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
+import yaml
 
 from dabo.errors import DaboError
 from dabo.logs import sizes
 from dabo.logs.cells import DIVERGED
-from dabo.logs.delimited import read_delimited
-from dabo.logs.log import Log, frame_of
 
-_OTHER_FORMATS = {b"PK\x03\x04": "a spreadsheet or zip archive", b"\x1f\x8b": "compressed"}
-_JSON = json.JSONDecoder(parse_constant=lambda word: math.inf if word == "Infinity" else DIVERGED)
+_SETTINGS = ("params.json", "hparams.yaml", "config.json", "config.yaml", "args.yaml")
+JSON = json.JSONDecoder(parse_constant=lambda word: math.inf if word == "Infinity" else DIVERGED)
+
+
+def files_under(folder: Path) -> list[Path]:
+    """In natural order, without hidden files, Tune's checkpoints or MLflow's artifacts."""
+    files: list[Path] = []
+    for parent, folders, found in os.walk(folder):
+        skipped = (".", "checkpoint_", *(["artifacts"] if "meta.yaml" in found else []))
+        folders[:] = [name for name in folders if not name.startswith(skipped)]
+        files += [Path(parent, name) for name in found if not name.startswith(".")]
+        sizes.check(folder, files=len(files))
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(12), str(file)))
+
+
+def relative(path: Path, folder: Path) -> str:
+    inside = path != folder and path.is_relative_to(folder)
+    return path.relative_to(folder).as_posix() if inside else path.resolve().name
 
 
 def first_bytes(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(16)
-
-
-def read_file(path: Path) -> Log:
-    start = first_bytes(path)
-    if start.startswith(b"PAR1"):
-        return _read_parquet(path)
-    for magic, what in _OTHER_FORMATS.items():
-        if start.startswith(magic):
-            raise DaboError(f"{path} is {what}: unpack it, or save it as CSV")
-    text = read_text(path)
-    if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or text.lstrip().startswith("{"):
-        return _read_json(text, str(path))
-    return read_delimited(text, str(path))
 
 
 def read_text(path: Path) -> str:
@@ -47,81 +46,42 @@ def read_text(path: Path) -> str:
         raise DaboError(f"{path} is not UTF-8 text: save it as CSV or JSON, in UTF-8") from error
 
 
-def _read_json(text: str, source: str) -> Log:
-    try:
-        items = _items(_JSON.decode(text))
-    except RecursionError as error:
-        raise DaboError(f"{source} is nested too deeply to be a log") from error
-    except ValueError as error:
-        if text.lstrip().split("\n", 1)[0].strip() in ("[", "{"):
-            raise DaboError(f"{source} is not JSON: {error}") from error
-        notes: list[str] = []
-        return Log(source, frame_of(json_lines(text, source, notes), source), notes=notes)
-    return Log(source, frame_of(enumerate(map(_record, items), 1), source), place="record")
-
-
-def _items(document: Any) -> Iterable[Any]:
-    """The rows of a JSON document, which may be keyed by column or by run."""
-    if not isinstance(document, dict) or not document:
-        return document if isinstance(document, list) else [document]
-    if isinstance(document.get("log_history"), list):  # Hugging Face's trainer_state.json
-        return document["log_history"]
-    columns = list(document.values())
-    if all(isinstance(column, dict) for column in columns):
-        if not all(key.isdigit() for column in columns for key in column):
-            return ({"run": name} | run for name, run in document.items())
-        columns = [list(column.values()) for column in columns]  # pandas' own layout
-    if all(isinstance(column, list) for column in columns):
-        return (dict(zip(document, row, strict=True)) for row in zip_longest(*columns))
-    return [document]
-
-
-def json_lines(text: str, source: str, notes: list[str]) -> Iterator[tuple[int, dict[str, Any]]]:
-    sizes.check(source, rows=text.count("\n"))
+def json_lines(text: str, path: Path, notes: list[str]) -> Iterable[tuple[int, dict[str, Any]]]:
+    sizes.check(path, rows=text.count("\n"))
     lines = text.split("\n")
     for number, line in enumerate(lines, start=1):
-        if not line.strip():
-            continue
         try:
-            item = _JSON.decode(line)
+            if line.strip():
+                yield number, as_record(JSON.decode(line))
         except (ValueError, RecursionError) as error:
-            if number == len(lines) and (number > 1 or source.endswith("result.json")):
-                notes.append(f"The last line of {source} is cut short, and was left out.")
-                return
-            cause = getattr(error, "msg", error)
-            raise DaboError(f"{source}, line {number} is not JSON ({cause})") from error
-        yield number, _record(item)
+            if number < len(lines) or (number == 1 and path.name != "result.json"):
+                cause = getattr(error, "msg", error)
+                raise DaboError(f"{path}, line {number} is not JSON ({cause})") from error
+            notes.append(f"The last line of {path} is cut short, and was left out.")
 
 
-def _record(item: Any) -> dict[str, Any]:
+def as_record(item: Any) -> dict[str, Any]:
     return item if isinstance(item, dict) else {"value": item}
 
 
-def _read_parquet(path: Path) -> Log:
+class _PlainYaml(yaml.SafeLoader):
+    """Lightning writes Python objects into hparams.yaml. They are read as their tag, not built."""
+
+
+_PlainYaml.add_multi_constructor("", lambda loader, tag, node: tag.rpartition(":")[2])
+yaml.add_constructor("tag:yaml.org,2002:python/tuple", _PlainYaml.construct_sequence, _PlainYaml)
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        file = pq.ParquetFile(path)
-        about = file.metadata
-        sizes.check_table(path, about.num_rows, about.num_columns)
-        groups = [about.row_group(i) for i in range(about.num_row_groups)]
-        counts = (group.column(i).num_values for group in groups for i in range(group.num_columns))
-        sizes.check(path, cells=sum(counts))
-        table = file.read()
-    except (pa.ArrowException, OSError) as error:
-        raise DaboError(f"{path} cannot be read as Parquet: {error}") from error
-    while any(pa.types.is_struct(column.type) for column in table.columns):
-        table = table.flatten()
-    columns = zip(table.column_names, table.columns, strict=True)
-    frame = pd.DataFrame(
-        {name: _series(column) for name, column in columns if not name.startswith("__index")}
-    )
-    frame.index += 1
-    return Log(str(path), frame, place="row")
+        found = json.loads(text) if path.suffix == ".json" else yaml.load(text, _PlainYaml)
+    except (ValueError, RecursionError, yaml.YAMLError) as error:
+        raise DaboError(f"{path} is damaged: {' '.join(str(error).split())}") from error
+    return found if isinstance(found, dict) else {}
 
 
-def _series(column: pa.ChunkedArray) -> pd.Series:
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    if pa.types.is_floating(column.type):
-        column = column.cast(pa.float64())
-        column = pc.if_else(pc.is_nan(column), DIVERGED, column)
-    return column.to_pandas()
+def config_in(folder: Path) -> dict[str, Any]:
+    path = next((folder / name for name in _SETTINGS if (folder / name).is_file()), None)
+    labels = ("name", "project", "save_dir") if path and path.name == "args.yaml" else ()
+    return {k: v for k, v in read_mapping(path).items() if k not in labels} if path else {}

@@ -8,190 +8,161 @@ import numpy as np
 import pandas as pd
 
 from dabo.errors import DaboError
-from dabo.logs import names, sizes
-from dabo.logs.cells import DIVERGED
+from dabo.logs import cells, names, roles, sizes
 from dabo.logs.log import RUN, Log
-
-_NUMBERED = re.compile(r"(.*?)_?(?<!\d)(\d{1,12})")
-_FEWEST_STEP_COLUMNS = 3
+from dabo.logs.metrics import is_metric
 
 
-def select_task(log: Log, study: str | None) -> None:
+def make_long(
+    log: Log, metric: str | None, step: str | None, run: str | None, study: str | None
+) -> str | None:
+    """Reshape the log. Returns the metric's column where that makes one, or else `metric`."""
+    if len(log.frame):
+        if not log.stated:
+            _select_task(log, study)
+        _unfold_rows(log, metric)
+        metric = _select_tag(log, metric)
+    if log.frame.empty:
+        raise DaboError(f"{log.source} has no rows of data")
+    has_runs = run or metric in log.columns or RUN in log.frame or log.named(*names.RUNS)
+    return metric if has_runs else _stack_columns(log, metric, step)
+
+
+def _select_task(log: Log, study: str | None) -> None:
     """Curves of different tasks do not compare, so keep one."""
-    for column in names.among(log.columns, names.TASKS)[:1]:
-        tasks = log.frame[column].astype("string").fillna("")
-        chosen = names.choose(study, list(tasks.unique()), log.source, "study")
-        log.frame = log.frame[(tasks == chosen).to_numpy(bool)].drop(columns=column)
-    for column in names.among(log.columns, ["mode"]):
-        modes = set(log.frame[column].astype("string").dropna().str.lower())
-        if modes in ({"min"}, {"max"}):
-            log.stored["mode"] = modes.pop()
-            log.frame = log.frame.drop(columns=column)
+    for column in log.named("task", "study", "study_name")[:1]:
+        chosen = names.choose(study, list(log.text(column).unique()), log.source, "study")
+        log.frame = log.frame[(log.text(column) == chosen).to_numpy(bool)].drop(columns=column)
+    for column in log.named("mode"):
+        if (modes := set(log.text(column).str.lower().unique()) - {""}) in ({"min"}, {"max"}):
+            log.stored["mode"], log.frame = modes.pop(), log.frame.drop(columns=column)
 
 
-def unfold_rows(log: Log) -> None:
+def _unfold_rows(log: Log, metric: str | None) -> None:
     """A row for each run, with its curve in a list or in columns such as `epoch_1`, `epoch_2`."""
-    lists = [column for column in log.columns if _holds_curves(log, column)]
-    groups = {} if lists or names.among(log.columns, ["step", "epoch"]) else _step_columns(log)
-    if not lists and not groups:
+    lists = _list_columns(log, metric)
+    by_step = {} if lists or log.named("step", "epoch") else _step_columns(log)
+    if not lists and not by_step:
         return
-    frame = log.frame
-    if RUN not in frame and not names.among(log.columns, names.RUNS + names.WEAK_RUNS):
-        frame = frame.assign(**{RUN: [f"{log.place} {number}" for number in frame.index]})
-    if lists:
-        log.frame = _from_lists(frame, lists, log.source)
-    else:
-        log.frame = _from_step_columns(frame, groups, log.source)
-
-
-def _holds_curves(log: Log, column: str) -> bool:
-    if log.frame[column].dtype != object:
-        return False
-    named = names.is_metric(column) or names.is_bookkeeping(column)
-    return named and any(isinstance(cell, list | np.ndarray) for cell in log.frame[column][:100])
-
-
-def _from_lists(frame: pd.DataFrame, lists: list[str], source: str) -> pd.DataFrame:
-    curves = {
-        column: [cell if isinstance(cell, list | np.ndarray) else [] for cell in frame[column]]
-        for column in lists
-    }
-    lengths = np.max([list(map(len, cells)) for cells in curves.values()], axis=0)
-    sizes.check_table(source, int(lengths.sum()), len(frame.columns))
-    long = frame.drop(columns=lists).iloc[np.repeat(np.arange(len(frame)), lengths)].copy()
-    for column, cells in curves.items():
-        values: list[object] = []
-        for cell, length in zip(cells, lengths, strict=True):
-            values += [item if item == item else DIVERGED for item in cell]
-            values += [None] * (length - len(cell))
-        long[column] = values
+    frame = log.frame.drop(columns=[name for name in log.named(*names.STEPS) if name not in lists])
+    if RUN not in frame and not log.named(*names.RUNS, *names.WEAK_RUNS):
+        frame[RUN] = [f"{log.place} {number}" for number in frame.index]
+    if by_step:
+        rest = frame.drop(columns=[name for own in by_step.values() for name in own.values()])
+        sizes.check_table(log.source, len(frame) * len(by_step), len(rest.columns) + 2)
+        parts = ({name: frame[c] for name, c in own.items()} for own in by_step.values())
+        log.frame = pd.concat(rest.assign(step=s, **p) for s, p in zip(by_step, parts, strict=True))
+        return
+    curves = frame[lists].map(lambda cell: list(cell) if pd.api.types.is_list_like(cell) else [])
+    lengths = curves.map(len).max(axis="columns").to_numpy()
+    sizes.check_table(log.source, int(lengths.sum()), len(frame.columns))
+    log.frame = frame.iloc[np.repeat(np.arange(len(frame)), lengths)].copy()
+    for name in lists:
+        padded = (
+            own + [None] * (n - len(own)) for own, n in zip(curves[name], lengths, strict=True)
+        )
+        log.frame[name] = [cells.logged(value) for own in padded for value in own]
     if not names.among(lists, names.STEPS):
-        long = long.drop(columns=names.among(long.columns, names.STEPS))
-        long["step"] = np.concatenate([np.arange(1, length + 1) for length in lengths])
-    return long
+        log.frame["step"] = np.concatenate([np.arange(1, length + 1) for length in lengths])
 
 
-def _step_columns(log: Log) -> dict[str, dict[int, str]]:
-    """For each metric, the column of each step."""
-    groups: dict[str, dict[int, str]] = defaultdict(dict)
+def _list_columns(log: Log, metric: str | None) -> list[str]:
+    """Those that hold whole curves. A list in one report, such as a score by class, is none."""
+    lists = [
+        name
+        for name in log.columns
+        if log.frame[name].dtype == object
+        and (is_metric(name) or names.is_bookkeeping(name))
+        and any(isinstance(cell, list | np.ndarray) for cell in log.frame[name][:100])
+    ]
+    if not lists or (metric in log.columns and metric not in lists):
+        return []
+    ids = roles.group_ids(log, [RUN] if RUN in log.frame else log.named(*names.RUNS, "name", "id"))
+    counters = [c for c in log.named(*names.STEPS) if not (c in lists or names.may_be_setting(c))]
+    return [] if any(roles.varies_within(log.frame[c], ids) for c in counters) else lists
+
+
+def _step_columns(log: Log) -> dict[int, dict[str, str]]:
+    """For each step, the column of each metric that has three or more."""
+    found: dict[str, dict[int, str]] = defaultdict(dict)
     for column in log.columns:
-        if found := _NUMBERED.fullmatch(names.plain(column)):
-            if found[1] in ("", "e", "ep", "t", *names.STEPS):
-                groups["value"][int(found[2])] = column
-            elif names.is_metric(found[1]):
-                groups[found[1]][int(found[2])] = column
-    return {name: group for name, group in groups.items() if len(group) >= _FEWEST_STEP_COLUMNS}
+        if parts := re.fullmatch(r"(.*?)_?(?<!\d)(\d{1,12})", names.plain(column)):
+            name = "value" if parts[1] in ("", "e", "ep", "t", *names.STEPS) else parts[1]
+            found[name][int(parts[2])] = column
+    found = {name: own for name, own in found.items() if len(own) >= 3 and is_metric(name)}
+    steps = sorted({step for own in found.values() for step in own})
+    return {step: {name: own[step] for name, own in found.items() if step in own} for step in steps}
 
 
-def _from_step_columns(
-    frame: pd.DataFrame, groups: dict[str, dict[int, str]], source: str
-) -> pd.DataFrame:
-    steps = sorted({step for group in groups.values() for step in group})
-    rest = frame.drop(columns=[column for group in groups.values() for column in group.values()])
-    rest = rest.drop(columns=names.among(rest.columns, names.STEPS))
-    sizes.check_table(source, len(frame) * len(steps), len(rest.columns) + len(groups))
-    long = rest.iloc[np.tile(np.arange(len(frame)), len(steps))].copy()
-    long["step"] = np.repeat(steps, len(frame))
-    for name, group in groups.items():
-        blank = frame[next(iter(group.values()))].where(np.zeros(len(frame), bool))
-        long[name] = pd.concat([frame[group[s]] if s in group else blank for s in steps]).array
-    return long
+def _select_tag(log: Log, metric: str | None) -> str | None:
+    """Where a column says which metric or split each row holds, keep the rows of one metric."""
 
+    def labels(column: str) -> list[str]:
+        return list(log.text(column).unique()[:1000])
 
-def select_tag(log: Log, metric: str | None) -> str | None:
-    """Where a column says which metric or split each row holds, keep the rows of one metric.
-
-    Returns the metric's column then, and otherwise `metric` as it was.
-    """
-    keys = [column for column in names.among(log.columns, names.SPLITS) if _is_split(log, column)]
-    values = names.among(log.columns, ["value", "curve"])[:1]
-    tags = [tag for tag in names.among(log.columns, names.TAGS) if _is_tag(log, tag)]
-    keys += tags[:1] if values else []
-    if not keys:
+    keys = log.named("split", "phase", "stage", "subset", "set", "mode")
+    keys = [key for key in keys if len(names.among(labels(key), names.SPLITS)) > 1]
+    values = log.named("value", "curve")[:1]
+    tags = log.named("metric", "metric_name", "tag", "key", "variable")
+    tags = [tag for tag in tags if not log.is_numeric(tag)]
+    tags += [tag for tag in log.named("name") if any(map(is_metric, labels(tag)))]
+    tags = tags[:1] if values else []
+    if not (keys := keys + tags):
         return metric
-    tagged = bool(values and tags)
-    if not tagged:
-        values = [column for column in log.columns if names.is_metric(column)]
-    labels, *others = (log.frame[key].astype("string").fillna("").str.strip() for key in keys)
-    for other in others:
-        labels = labels + "_" + other.array
+    kinds = log.text(keys[0])
+    for key in keys[1:]:
+        kinds = kinds + "_" + log.text(key).array
     choices = {
-        label if tagged else f"{label}_{column}": (label, column)
-        for label in labels.unique()
-        for column in values
-        if label
+        kind if tags else f"{kind}_{column}": (kind, column)
+        for kind in filter(None, kinds.unique())
+        for column in (values if tags else filter(is_metric, log.columns))
     }
-    if not choices:
-        return metric
-    name = names.choose(metric, list(choices), log.source, "metric")
-    label, column = choices[name]
-    rows = log.frame[(labels == label).to_numpy(bool)]
-    log.frame = rows.drop(columns=[*keys, column]).assign(**{name: rows[column].array})
-    return name
+    if choices:
+        metric = names.choose(metric, list(choices), log.source, "metric")
+        kind, column = choices[metric]
+        rows = log.frame[(kinds == kind).to_numpy(bool)]
+        log.frame = rows.drop(columns=[*keys, column]).assign(**{metric: rows[column].array})
+    return metric
 
 
-def _labels(log: Log, column: str) -> list[str]:
-    return list(log.frame[column].astype("string").dropna().unique()[:1000])
-
-
-def _is_split(log: Log, column: str) -> bool:
-    return sum(names.plain(label) in names.SPLIT_VALUES for label in _labels(log, column)) > 1
-
-
-def _is_tag(log: Log, column: str) -> bool:
-    if names.plain(column) in names.WEAK_RUNS:
-        return any(map(names.is_metric, _labels(log, column)))
-    return not log.is_numeric(column)
-
-
-def stack_columns(log: Log, metric: str | None, step: str | None) -> str | None:
+def _stack_columns(log: Log, metric: str | None, step: str | None) -> str | None:
     """A column for each run: those that match a pattern, Weights & Biases' `run - metric`, or all
-    of them where none is named like a metric. Returns the metric's column, like `select_tag`."""
-    if metric in log.columns or RUN in log.frame or names.among(log.columns, names.RUNS):
-        return metric
+    of them where none is named like a metric."""
     kept = [column for column in log.columns if names.is_bookkeeping(column) or column == step]
     free = [column for column in log.columns if column not in kept]
-    runs, name = _run_columns(log, free, metric)
-    if not runs:
-        return metric
-    sizes.check_table(log.source, len(log.frame) * len(runs), len(kept) + 2)
-    steps = log.frame[kept]
-    if not kept and free[0] not in runs.values() and _counts(log, free[0]):
-        steps = steps.assign(step=log.numbers(free[0]))
-    long = steps.iloc[np.tile(np.arange(len(log.frame)), len(runs))].copy()
-    long[RUN] = np.repeat(np.array(list(runs), dtype=object), len(log.frame))
-    long[name] = pd.concat([log.frame[column] for column in runs.values()]).array
-    log.frame = long
-    return name
-
-
-def _run_columns(log: Log, free: list[str], metric: str | None) -> tuple[dict[str, str], str]:
-    if metric is not None and "*" in metric:
-        matches = [column for column in free if fnmatchcase(column.lower(), metric.lower())]
-        if not matches:
-            raise DaboError(f"{log.source} has no column like {metric!r}: {names.listed(free)}")
-        return dict(zip(matches, matches, strict=True)), metric.replace("*", "").strip() or "value"
     exported: dict[str, dict[str, str]] = defaultdict(dict)
     for column in free:
         run, dash, name = column.rpartition(" - ")
         if dash and not name.endswith(("__MIN", "__MAX")) and not names.is_bookkeeping(name):
             exported[name][run] = column
-    if exported:
-        name = names.choose(metric, list(exported), log.source, "metric")
-        return exported[name], name
-    if metric is not None or any(map(names.is_metric, free)):
-        return {}, ""
-    curves, steps = list(filter(log.is_numeric, free)), names.among(log.columns, names.STEPS)
-    if log.frame[steps[0]].dropna().duplicated().any() if steps else curves != free:
-        return {}, ""
-    if free and not steps and _counts(log, free[0]):
-        curves = free[1:]
+    if metric is not None and "*" in metric:
+        runs = {column: column for column in free if fnmatchcase(column.lower(), metric.lower())}
+        if not runs:
+            raise DaboError(f"{log.source} has no column like {metric!r}: {names.listed(free)}")
+        name = metric.replace("*", "").strip() or "value"
+    elif exported:
+        runs = exported[name := names.choose(metric, list(exported), log.source, "metric")]
+    elif metric is None and len(curves := _unnamed_curves(log, free)) > 1:
+        log.notes.append("Each column is read as a run. To read only one, name it with --metric.")
+        runs, name = dict(zip(curves, curves, strict=True)), "value"
+    else:
+        return metric
+    sizes.check_table(log.source, len(log.frame) * len(runs), len(kept) + 2)
+    rest = log.frame[kept]
+    if not kept and free[0] not in runs.values() and _counts(log, free[0]):
+        rest = rest.assign(step=log.numbers(free[0]))
+    log.frame = pd.concat(rest.assign(**{RUN: run, name: log.frame[c]}) for run, c in runs.items())
+    return name
+
+
+def _unnamed_curves(log: Log, free: list[str]) -> list[str]:
+    curves, steps = list(filter(log.is_numeric, free)), log.named(*names.STEPS)
+    is_long = log.frame[steps[0]].dropna().duplicated().any() if steps else curves != free
+    if is_long or any(map(is_metric, free)):
+        return []
+    curves = free[1:] if free and not steps and _counts(log, free[0]) else curves
     # A column that never changes is a hyperparameter beside a metric of unknown name.
-    curves = [column for column in curves if not _is_constant(log, column)]
-    if len(curves) < 2:
-        return {}, ""
-    log.notes.append("Each column is read as a run. To read only one, name it with --metric.")
-    return dict(zip(curves, curves, strict=True)), "value"
+    return [c for c in curves if len(log.frame) == 1 or len(set(log.numbers(c).tolist())) > 1]
 
 
 def _counts(log: Log, column: str) -> bool:
@@ -199,7 +170,3 @@ def _counts(log: Log, column: str) -> bool:
     steps = log.numbers(column)
     gaps = np.unique(np.diff(steps)) if np.isfinite(steps).all() else steps[:0]
     return bool(len(gaps) == 1 and gaps[0] >= 1 and gaps[0] % 1 == 0)
-
-
-def _is_constant(log: Log, column: str) -> bool:
-    return len(log.frame) > 1 and len(set(log.numbers(column).tolist())) == 1

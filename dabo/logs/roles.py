@@ -1,113 +1,124 @@
 """Which columns of a long table name the run, count the steps and hold the metric."""
 
+from collections import Counter
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from dabo.errors import DaboError
 from dabo.logs import names
 from dabo.logs.log import RUN, Log
+from dabo.logs.metrics import is_metric
 
 ROW = "row"
 """As the step: count each run's rows."""
+RESET = "reset"
+"""As the run: a new one begins wherever the step goes back."""
 
 
 def run_columns(log: Log, wanted: str | None, metric: str | None, step: str | None) -> list[str]:
     """The columns whose values together tell runs apart; none if the table is one run."""
-    given = [RUN] if RUN in log.frame else []
+    keys = [RUN] if RUN in log.frame else []
     if wanted is not None:
         parts = [wanted] if wanted in log.columns else wanted.split(",")
-        return given + [names.find(part, log.columns, log.source, "run") for part in parts]
-    steps = [step] if step in log.columns else names.among(log.columns, names.STEPS)
-    filled = [column for column in log.columns if log.frame[column].notna().any()]
-    named = names.among(filled, names.RUNS) or names.among(filled, names.WEAK_RUNS)
-    if given:
-        ids = group_ids(log, given)
-        named = [column for column in named if varies_within(log.frame[column], ids)]
-    chosen = given + sorted(named, key=lambda column: -count_values(log.frame[column]))[:1]
-    if log.place == "step" or not steps or not _repeats(log, chosen + steps):
-        return chosen
-    seeded = chosen + names.among(log.columns, names.REPEATS)
+        return keys + [names.choose(p, [*log.columns, RESET], log.source, "run") for p in parts]
+    if log.exact:
+        return keys
+    steps = [step] if step in log.columns else log.named(*names.STEPS)
+    counts = _counts(log, log.named(*names.RUNS)) or {
+        name: count
+        for name, count in _counts(log, log.named(*names.WEAK_RUNS)).items()
+        # A new `id` or `name` in every row numbers the rows, or names their checkpoints.
+        if count < len(log.frame) or _repeats(log, steps)
+    }
+    keys += [c for c in counts if not keys or varies_within(log.frame[c], group_ids(log, keys))][:1]
+    if not steps or not _repeats(log, keys + steps):
+        return keys
+    seeded = keys + log.named("seed", "fold", "repeat", "repetition")
     if not _repeats(log, seeded + steps):
         return seeded
-    # With no column of names, a run is the rows that share their hyperparameters.
-    settings = [
-        column
-        for column in log.columns
-        if column not in (*chosen, *steps, metric)
-        and not (names.is_bookkeeping(column) or names.is_metric(column))
-        and 1 < count_values(log.frame[column]) <= len(log.frame) / 2
-        and log.frame[column].notna().mean() > 0.1
-    ]
-    strong = given or names.among(chosen, names.RUNS)
-    return chosen if strong or _repeats(log, chosen + settings + steps) else chosen + settings
+    is_named = RUN in keys or names.among(keys, names.RUNS)
+    return keys if is_named else keys + _settings(log, keys, steps, metric)
+
+
+def _settings(log: Log, keys: list[str], steps: list[str], metric: str | None) -> list[str]:
+    """With no column of names, a run is the rows that share their hyperparameters.
+
+    Some step has all of their values side by side, while those of a schedule follow each other.
+    """
+    results = [c for c in log.columns if is_metric(c) or c == metric]
+
+    def clash(columns: list[str]) -> bool:
+        """Two rows of one step may also be one run's, each with other metrics."""
+        return any(_repeats(log, columns + steps, log.frame[c].notna()) for c in results or steps)
+
+    free = [c for c in log.columns if c not in keys + steps + results and names.may_be_setting(c)]
+    times, found = pd.Series(log.numbers(steps[0])).dropna(), list[str]()
+    for column, count in _counts(log, free).items():
+        ids = pd.Series(group_ids(log, [*keys, *found, column]))[times.index]
+        if count > 1 and ids.groupby(times).nunique().max() == ids.nunique():
+            found.append(column)
+    return [c for c in free if c in found] if clash(keys) and not clash(keys + found) else []
+
+
+def _counts(log: Log, columns: list[str]) -> dict[str, int]:
+    """How many values each column has, if it has any, most first."""
+    return dict((+Counter({c: hashable(log.frame[c]).nunique() for c in columns})).most_common())
 
 
 def hashable(column: pd.Series) -> pd.Series:
-    """JSON's lists and dicts as text, so that they can be compared."""
-    return column.map(str, na_action="ignore") if column.dtype == object else column
-
-
-def count_values(column: pd.Series) -> int:
-    return hashable(column).nunique()
+    """Cells that compare as a person would: JSON's lists and dicts as text, and text stripped."""
+    cells = column.map(str, na_action="ignore") if column.dtype == object else column
+    return cells.str.strip() if isinstance(cells.dtype, pd.StringDtype) else cells
 
 
 def group_ids(log: Log, columns: list[str]) -> np.ndarray:
     """A number for each row, equal where all of `columns` are, in order of first appearance."""
     ids = np.zeros(len(log.frame), dtype=np.int64)
     for column in columns:
-        cells = hashable(log.frame[column])
-        if isinstance(cells.dtype, pd.StringDtype):
-            cells = cells.str.strip()
-        codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-        ids = pd.factorize(ids * len(distinct) + codes)[0]
+        codes = pd.factorize(hashable(log.frame[column]), use_na_sentinel=False)[0]
+        ids = pd.factorize(ids * (codes.max() + 1) + codes)[0]
     return ids
 
 
-def _repeats(log: Log, columns: list[str]) -> bool:
-    return bool(group_ids(log, columns).max() + 1 < 0.9 * len(log.frame))
+def _repeats(log: Log, columns: list[str], rows: Any = slice(None)) -> bool:
+    return bool(pd.Series(group_ids(log, columns)[rows]).duplicated().mean() > 0.1)
 
 
 def varies_within(column: pd.Series, ids: np.ndarray) -> bool:
-    codes = pd.factorize(hashable(column))[0]
-    codes, ids = codes[codes >= 0], ids[codes >= 0]
-    one_of_each = np.zeros(ids.max(initial=0) + 1, dtype=codes.dtype)
-    one_of_each[ids] = codes
-    return bool((one_of_each[ids] != codes).any())
+    return bool(hashable(column).groupby(ids).nunique().gt(1).any())
 
 
 def metric_column(log: Log, wanted: str | None, taken: list[str], ids: np.ndarray) -> str:
-    if wanted in log.columns:
+    if wanted in log.columns and not isinstance(log.frame[wanted].iloc[0], list):
         return str(wanted)
     free = [column for column in log.columns if column not in taken]
     numeric = [c for c in free if not names.is_bookkeeping(c) and log.is_numeric(c)]
     if wanted is not None and numeric:
-        return names.find(wanted, numeric, log.source, "metric")
-    named = [column for column in free if names.is_metric(column)]
-    moving = [column for column in numeric if varies_within(log.frame[column], ids)]
-    moving = [column for column in moving if names.plain(column) not in names.LEARNING_RATES]
-    likely = [column for column in moving if column in named]
-    if len(likely) == 1:
+        return names.choose(wanted, numeric, log.source, "metric")
+    moving = [column for column in numeric if names.plain(column) not in names.LEARNING_RATES]
+    moving = [column for column in moving if varies_within(log.frame[column], ids)]
+    if len(likely := list(filter(is_metric, moving))) == 1:
         return likely[0]
-    choices = sorted(moving, key=lambda column: column not in named)
-    choices = choices or [c for c in numeric if c in named] or named or numeric
-    if not choices:
+    moving.sort(key=lambda column: column not in likely)
+    named = list(filter(is_metric, numeric)) or list(filter(is_metric, free))
+    if not (choices := moving or named or numeric):
         raise DaboError(f"{log.source} has no column of values: only {names.listed(log.columns)}")
     return names.choose(None, choices, log.source, "metric")
 
 
-def step_column(
-    log: Log, wanted: str | None, metric: str, ids: np.ndarray, logged: np.ndarray
-) -> str:
+def step_column(log: Log, wanted: str | None, metric: str, ids: np.ndarray) -> str:
     """Of several step columns, the first that tells the metric's reports apart."""
     if wanted is not None:
-        return names.find(wanted, [*log.columns, ROW], log.source, "step")
-    candidates = [column for column in names.among(log.columns, names.STEPS) if column != metric]
+        return names.choose(wanted, [*log.columns, ROW], log.source, "step")
+    logged = ~np.isnan(log.numbers(metric))
 
     def told_apart(column: str) -> int:
         pairs = pd.DataFrame({"run": ids, "step": log.numbers(column)})[logged]
         return len(pairs.dropna().drop_duplicates())
 
-    counts = {column: told_apart(column) for column in candidates}
+    counts = {column: told_apart(column) for column in log.named(*names.STEPS) if column != metric}
     best = max(counts, key=counts.__getitem__, default=None)
     if best is not None and (counts[best] or names.plain(best) in ("step", "epoch")):
         return best

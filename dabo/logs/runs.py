@@ -21,6 +21,10 @@ class Run:
     seconds: np.ndarray | None = None
     """What each report took since the one before."""
     status: Status | None = None
+    planned: float | None = None
+    """The step at which it is to end, where the log or its settings say so."""
+    reason: str = ""
+    """Why it was stopped, where the source says."""
 
     @property
     def diverged(self) -> bool:

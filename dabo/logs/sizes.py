@@ -1,5 +1,7 @@
 """How much input the readers take. Each checks before it does the work."""
 
+from pathlib import Path
+
 from dabo.errors import DaboError
 
 LIMITS = {
@@ -23,3 +25,7 @@ def check(source: object, **counts: int) -> None:
 
 def check_table(source: object, rows: int, columns: int) -> None:
     check(source, rows=rows, columns=columns, cells=rows * columns)
+
+
+def check_files(source: object, files: list[Path]) -> None:
+    check(source, bytes=sum(file.stat().st_size for file in files))

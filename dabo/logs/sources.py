@@ -2,13 +2,25 @@
 
 import os
 import re
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 from dabo.errors import DaboError
-from dabo.logs import folders, layouts, names, optuna_db, sizes
+from dabo.logs import (
+    files,
+    huggingface,
+    layouts,
+    metrics,
+    mlflow,
+    optuna,
+    sizes,
+    tables,
+    tensorboard,
+    tune,
+)
 from dabo.logs.curves import split_runs
-from dabo.logs.files import first_bytes, read_file
-from dabo.logs.log import Log
+from dabo.logs.log import Log, Stated
 from dabo.logs.runs import Runs
 
 
@@ -21,7 +33,7 @@ def read_runs(
     run: str | None = None,
     study: str | None = None,
 ) -> Runs:
-    """Read the learning curves in a log file, a folder of logs or an Optuna database.
+    """Read the learning curves in a log file, a folder of logs, or Optuna's or MLflow's database.
 
     Whatever is left out is worked out where there is only one answer. Otherwise a `DaboError`
     lists the choices.
@@ -30,29 +42,19 @@ def read_runs(
         metric: The column or tag of the values. A pattern (`*loss`) reads columns as runs.
         mode: "min" or "max".
         step: The column that counts progress, or "row".
-        run: The column that tells runs apart, or several with commas between.
-        study: One of several Optuna studies, Tune experiments or values of a `task` column.
+        run: The column that tells runs apart, several with commas between, or "reset".
+        study: One of several studies, experiments or values of a `task` column.
     """
     if mode not in (None, "min", "max"):
         raise DaboError(f"--mode must be min or max, not {mode!r}")
-    log = _open(Path(re.sub(r"^sqlite:/{1,3}", "", os.fspath(path))).expanduser(), study)
-    if log.frame.empty:
-        raise DaboError(f"{log.source} has no rows of data")
-    if not log.configs:
-        layouts.select_task(log, study)
-    layouts.unfold_rows(log)
-    step = step or log.stored.get("step")
-    metric = layouts.select_tag(log, metric or log.stored.get("metric"))
-    if run is None:
-        metric = layouts.stack_columns(log, metric, step)
-    if log.frame.empty:
-        raise DaboError(f"{log.source} has no rows of data")
+    source = Path(re.sub(r"^sqlite:/{1,3}", "", os.fspath(path))).expanduser()
+    log = _read_folder(source, metric, study) if source.is_dir() else _read_file(source, study)
+    step, metric = step or log.stored.get("step"), metric or log.stored.get("metric")
+    metric = layouts.make_long(log, metric, step, run, study)
     runs, metric, step = split_runs(log, metric, step, run)
-
     if mode is None and log.stored.get("metric", metric) == metric:
         mode = log.stored.get("mode")
-    mode = mode or names.mode_of(metric)
-    if mode is None:
+    if not (mode := mode or metrics.mode_of(metric)):
         raise DaboError(
             f"it is not plain whether lower or higher {metric!r} is better in {log.source}: "
             "pass --mode min or --mode max"
@@ -60,14 +62,47 @@ def read_runs(
     return Runs(log.source, metric, mode, step, runs, log.notes)
 
 
-def _open(path: Path, study: str | None) -> Log:
-    if path.is_dir():
-        return folders.read_folder(path, study)
+def _read_folder(folder: Path, metric: str | None, study: str | None) -> Log:
+    found = files.files_under(folder)
+
+    def named(name: str, beside: str = "") -> list[Path]:
+        return [file for file in found if file.name == name and (file.parent / beside).exists()]
+
+    events = [file for file in found if "tfevents" in file.name]
+    if results := named("result.json", beside="params.json"):
+        return tune.read_tune(folder, results, study)
+    # The Trainer writes events too, where `eval_loss` is `eval/loss`.
+    if (states := named("trainer_state.json")) and not (events and "/" in (metric or "")):
+        return huggingface.read_trainer_folder(folder, states)
+    if events and not named("results.csv", beside="args.yaml"):
+        return tensorboard.read_tensorboard(folder, events)
+    if logs := [file for file in found if file.suffix.lower() in tables.SUFFIXES]:
+        return tables.read_tables(folder, logs)
+    if runs := [f for f in named("meta.yaml", "metrics") if "models" not in f.parts[-3:-2]]:
+        return mlflow.read_mlruns(folder, runs, study)
+    raise DaboError(
+        f"{folder} holds no Ray Tune trials, Trainer states, TensorBoard events, MLflow runs, or "
+        "CSV, JSON Lines or Parquet files. For a database or a JSON file, name the file itself"
+    )
+
+
+def _read_file(path: Path, study: str | None) -> Log:
     if not path.is_file():
         raise DaboError(f"there is no file or folder {path}")
-    if first_bytes(path) == optuna_db.MAGIC:
-        return optuna_db.read_optuna(path, study)
-    sizes.check(path, bytes=path.stat().st_size)
-    if folders.is_events(path):
-        return folders.read_tensorboard(path.parent, [path])
-    return read_file(path)
+    sizes.check_files(path, [path])
+    if (start := files.first_bytes(path)).startswith(b'{"op_code":'):
+        return optuna.read_optuna(path, None, study)
+    if start == b"SQLite format 3\0":
+        try:
+            with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as db:
+                if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'experiments'").fetchone():
+                    return mlflow.read_mlflow_database(path, db, study)
+                return optuna.read_optuna(path, db, study)
+        except sqlite3.Error as error:
+            raise DaboError(f"{path} cannot be read as a database of runs: {error}") from error
+    if "tfevents" in path.name:
+        return tensorboard.read_tensorboard(path.parent, [path])
+    log = tables.read_table(path)
+    if tables.has_settings(path):
+        log.stated[path.stem] = Stated(files.config_in(path.parent))
+    return log

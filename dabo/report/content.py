@@ -2,24 +2,26 @@
 
 import math
 from bisect import bisect_right
-from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from dabo._space.domains import is_number
+from dabo._space.encoding import flatten
 from dabo.decisions import Decision
-from dabo.encoding import flatten
 from dabo.record import Record, Report, TrialRecord
 from dabo.report import analysis, stories
 from dabo.report.importance import Importance, importance
 from dabo.report.sources import decisions_by_trial, is_timed
+from dabo.report.space_advice import is_logarithmic
+from dabo.report.standing import metrics_at
 from dabo.report.view import COLOURS, thinned, window
-from dabo.tally import Tally
 
 MOST_POINTS = 150_000
 MOST_DECISIONS = 24_000
 MOST_MARKS = 1500
+MOST_AXES = 12
 _LONGEST_TEXT = 300
 
 
@@ -33,48 +35,24 @@ class Entry:
     state: str
     story: str
     best: Report | None
-    loss: float
-    """Its best value, turned so that lower is better; infinite if it has none."""
+    merit: tuple[float, float]
+    """How far `best` misses the constraints, then its loss. Infinite if it has none."""
+
+    @property
+    def infeasible(self) -> bool:
+        return self.best is not None and self.merit[0] > 0
 
 
 def entries_of(record: Record) -> list[Entry]:
-    """The best first, and a warm start's trials last."""
-    decisions, sign = decisions_by_trial(record), 1 if record.settings["mode"] == "min" else -1
+    """The best first, the feasible before the others, and a warm start's trials last."""
+    decisions = decisions_by_trial(record)
     entries = []
     for index, trial in enumerate(record.trials):
         own, best = decisions[index], stories.best_report(record, trial)
-        state, story = stories.state_of(record, trial, own), stories.story(record, trial, own)
-        loss = sign * best.value if best else math.inf
-        entries.append(Entry(index, trial, own, state, story, best, loss))
-    return sorted(entries, key=lambda one: (one.trial.earlier, one.loss, not one.trial.reports))
-
-
-def summary(record: Record, entries: list[Entry]) -> dict[str, Any]:
-    """The run's figures, which `dabo report --json` prints too."""
-    tally, unit, checks = Tally.of(record), record.settings.get("unit", 1), analysis.checks(record)
-    own = [entry for entry in entries if not entry.trial.earlier]
-    states = Counter(entry.state for entry in own)
-    unlisted = sum(tally.fates.values()) - len(own)
-    states["never started" if record.settings.get("complete") else "waiting"] += unlisted
-    winner = None
-    if own and (best := own[0].best):
-        winner = {"trial": own[0].trial.name, "value": best.value}
-        winner |= {"step": record.progress(best.step), "config": settings_of(own[0].trial)}
-    budget = record.settings.get("budget")
-    return {
-        **{key: record.settings[key] for key in ("metric", "mode", "time_attr")},
-        "complete": bool(record.settings.get("complete")),
-        "winner": winner,
-        "trials": {state: states[state] for state in COLOURS if states[state]},
-        "spent": tally.spent * unit,
-        "budget": budget and budget * unit,
-        "full_cost": tally.full_cost * unit,
-        "saved": tally.saved,
-        "seconds": max(record.updated - record.started, 0) if is_timed(record) else None,
-        "decisions": len(record.decisions),
-        "forecasts_checked": len(checks),
-        "forecasts_held": sum(check.held for check in checks),
-    }
+        state, story = stories.state_of(record, trial, own), stories.story(record, index, own, best)
+        merit = record.merit(trial, best) if best else (math.inf, math.inf)
+        entries.append(Entry(index, trial, own, state, story, best, merit))
+    return sorted(entries, key=lambda one: (one.trial.earlier, one.merit, not one.trial.reports))
 
 
 def settings_of(trial: TrialRecord) -> dict[str, Any]:
@@ -88,10 +66,13 @@ def settings_of(trial: TrialRecord) -> dict[str, Any]:
 
 def effects(entries: list[Entry]) -> Importance | None:
     started = [entry for entry in entries if entry.trial.reports]
-    return importance([entry.trial.config for entry in started], [one.loss for one in started])
+    places = {merit: place for place, merit in enumerate(sorted({one.merit for one in started}))}
+    return importance([one.trial.config for one in started], [places[one.merit] for one in started])
 
 
-def chart_data(record: Record, entries: list[Entry]) -> dict[str, Any]:
+def chart_data(
+    record: Record, entries: list[Entry], importance: Importance | None
+) -> dict[str, Any]:
     started = max(1, sum(bool(entry.trial.reports) for entry in entries))
     longest = max((trial.step for trial in record.trials), default=1)
     curves = ([report.value for report in trial.reports] for trial in record.trials)
@@ -100,18 +81,31 @@ def chart_data(record: Record, entries: list[Entry]) -> dict[str, Any]:
         {
             "metric": record.settings["metric"],
             "mode": record.settings["mode"],
-            "step": stories.step_name(record),
+            "step": record.step_name,
             "timed": is_timed(record),
             "length": record.progress(max(record.settings.get("max_t") or 1, longest)),
             "window": window(curves, record.settings["mode"])._asdict(),
             "colours": COLOURS,
             "trials": [_trial(record, entry, started) for entry in entries],
+            "axes": _axes(entries, importance),
             "gains": thinned(analysis.gains(record), MOST_MARKS),
+            "baseline": record.baseline and record.baseline.value,
             "stints": analysis.stints(record),
             "policy": _policy(record),
             "checks": [[c.trial, c.low, c.median, c.high, c.actual, c.held] for c in checks],
         }
     )
+
+
+def _axes(entries: list[Entry], importance: Importance | None) -> list[dict[str, Any]]:
+    """For the parallel coordinates: the keys that vary, the most important first."""
+    rows, axes = [settings_of(entry.trial) for entry in entries if entry.best], []
+    keys = [each.key for each in importance.effects] if importance else [k for r in rows for k in r]
+    for key in dict.fromkeys(keys):
+        values = [row[key] for row in rows if row.get(key) is not None]
+        if len(set(values)) > 1:
+            axes.append({"key": key, "log": all(map(is_number, values)) and is_logarithmic(values)})
+    return axes[:MOST_AXES]
 
 
 def _trial(record: Record, entry: Entry, started: int) -> dict[str, Any]:
@@ -124,6 +118,9 @@ def _trial(record: Record, entry: Entry, started: int) -> dict[str, Any]:
         "index": entry.index,
         "name": trial.name,
         "state": entry.state,
+        "best": entry.best and entry.best.value,
+        "infeasible": entry.infeasible,
+        "metrics": [*metrics_at(record, trial, entry.best.step if entry.best else 0).items()],
         "config": list(settings_of(trial).items()),
         "steps": [progress(report.step) for report in reports],
         "values": [report.value for report in reports],
@@ -133,7 +130,7 @@ def _trial(record: Record, entry: Entry, started: int) -> dict[str, Any]:
             {
                 "step": progress(decision.step) if decision.step else None,
                 "action": decision.action,
-                "reason": stories.reason_of(record, decision.reason),
+                "reason": decision.reason,
                 "horizon": decision.horizon and progress(decision.horizon),
                 "threshold": decision.threshold,
                 "forecast": decision.forecast,

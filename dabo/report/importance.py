@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dabo.encoding import Encoder, Leaf, flatten
+from dabo._space.encoding import Encoder, Leaf, flatten
 
 FEWEST_TRIALS = 10
 _FOLDS = 3
@@ -53,12 +53,16 @@ def importance(configs: Sequence[Mapping[str, Any]], losses: Sequence[float]) ->
             harm[key] += np.square(forest.predict(shuffled) - ranks[rows]).mean() - usual
 
     total = sum(max(value, 0) for value in harm.values()) or 1.0
-    best = [flatten(configs[i]) for i in np.argsort(ranks)[: max(3, len(ranks) // 10)]]
+    best = [flatten(configs[i]) for i in np.argsort(ranks)[: best_tenth(len(ranks))]]
     effects = [
         Effect(key, float(max(harm[key], 0) / total), _summary([row.get(key) for row in best]))
         for key in sorted(harm, key=harm.__getitem__, reverse=True)
     ]
     return Importance(effects, float(max(0, 1 - error / len(ranks) / ranks.var())))
+
+
+def best_tenth(trials: int) -> int:
+    return max(4, trials // 10)
 
 
 def _summary(values: list[Leaf | None]) -> str:

@@ -2,15 +2,19 @@
 
 import base64
 import hashlib
+import json
 import os
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from dabo.report import content, stories
+from dabo._text import amount
+from dabo.logs import Runs
+from dabo.report import content, summary
 from dabo.report.importance import FEWEST_TRIALS
-from dabo.report.sources import Source, record_of
+from dabo.report.sources import Source, experiment_of, is_logged, record_of
+from dabo.report.space_advice import LEAST_EXPLAINED
 from dabo.report.view import COLOURS
 
 _TEMPLATES = Path(__file__).parent / "templates"
@@ -20,21 +24,27 @@ def write_report(source: Source, path: str | os.PathLike[str]) -> dict[str, Any]
     """Write the page to `path`, and return the run's summary figures."""
     record = record_of(source)
     entries = content.entries_of(record)
-    summary = content.summary(record, entries)
-    script = "\n".join(_asset(name) for name in ("charts.js", "report.js"))
+    importance, experiment = content.effects(entries), experiment_of(source)
+    figures = summary.figures_of(record, entries, importance, experiment)
+    script = "\n".join(_asset(name) for name in ("charts.js", "figures.js", "report.js"))
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters |= {"amount": stories.amount, "duration": _duration, "figure": _figure}
+    environment.filters |= {"amount": amount, "duration": _duration, "figure": _figure}
+    environment.filters |= {"percent": summary.percent, "json": _json}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    named = source.source if isinstance(source, Runs) else source
     page = environment.from_string(_asset("report.html")).render(
-        title=Path(source).resolve().name if isinstance(source, str | os.PathLike) else "",
-        summary=summary,
-        step=stories.step_name(record),
+        title=Path(named).resolve().name if isinstance(named, str | os.PathLike) else "",
+        summary=figures,
+        said=summary.sentences(figures),
+        logged=is_logged(record),
+        step=record.step_name,
         progress=record.progress,
         entries=entries,
-        importance=content.effects(entries),
+        importance=importance,
+        least_explained=LEAST_EXPLAINED,
         fewest_trials=FEWEST_TRIALS,
         colours=COLOURS,
-        data=content.chart_data(record, entries),
+        data=content.chart_data(record, entries, importance),
         style=_asset("report.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -42,11 +52,15 @@ def write_report(source: Source, path: str | os.PathLike[str]) -> dict[str, Any]
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_text(page, encoding="utf-8", errors="replace")
-    return summary
+    return figures
 
 
 def _asset(name: str) -> str:
     return (_TEMPLATES / name).read_text(encoding="utf-8")
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)
 
 
 def _figure(value: Any) -> str:

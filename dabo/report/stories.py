@@ -1,38 +1,17 @@
 """Each trial's fate in plain sentences, with the figures behind it."""
 
 import math
-import re
 from collections.abc import Sequence
 
 from dabo.decisions import Decision
 from dabo.record import Record, Report, TrialRecord
-
-_ODDS = re.compile(r"an? [\d.]+% chance to beat .*")
-
-
-def step_name(record: Record) -> str:
-    name = record.settings["time_attr"]
-    return "step" if name == "training_iteration" else name
-
-
-def amount(value: float) -> str:
-    return f"{round(value, 3):,}".removesuffix(".0")
-
-
-def at(record: Record, step: int) -> str:
-    """A step in the user's own units: `epoch 4`."""
-    return f"{step_name(record)} {amount(record.progress(step))}"
-
-
-def reason_of(record: Record, reason: str) -> str:
-    """A study counts steps from 1 and knows no `time_attr`."""
-    return re.sub(r"(?<=by )step (\d+)$", lambda found: at(record, int(found[1])), reason)
+from dabo.report.standing import listed, metrics_at
 
 
 def best_report(record: Record, trial: TrialRecord) -> Report | None:
+    """Its best feasible one, or else the one that misses the constraints by least."""
     finite = (report for report in trial.reports if math.isfinite(report.value))
-    pick = min if record.settings["mode"] == "min" else max
-    return pick(finite, key=lambda report: report.value, default=None)
+    return min(finite, key=lambda report: record.merit(trial, report), default=None)
 
 
 def state_of(record: Record, trial: TrialRecord, decisions: Sequence[Decision]) -> str:
@@ -46,21 +25,30 @@ def state_of(record: Record, trial: TrialRecord, decisions: Sequence[Decision]) 
     return "running" if not complete and stop is not None and stop > trial.step else "paused"
 
 
-def story(record: Record, trial: TrialRecord, decisions: Sequence[Decision]) -> str:
-    state, where = state_of(record, trial, decisions), at(record, trial.step)
-    latest = next((past for past in reversed(decisions) if past.chance is not None), None)
-    reason = reason_of(record, trial.reason or (decisions[-1].reason if decisions else ""))
+def story(record: Record, index: int, decisions: Sequence[Decision], best: Report | None) -> str:
+    trial = record.trials[index]
+    text = "The baseline. " * (index == record.settings.get("baseline"))
+    text += _fate(record, trial, decisions)
+    if best and record.constraints:
+        verdict = "Infeasible: at its nearest" if best.step in trial.excesses else "At its best"
+        text += f" {verdict} it has {listed(metrics_at(record, trial, best.step))}."
+    return text
+
+
+def _fate(record: Record, trial: TrialRecord, decisions: Sequence[Decision]) -> str:
+    state, where = state_of(record, trial, decisions), record.at(trial.step)
+    reason = trial.reason or (decisions[-1].reason if decisions else "")
     match state:
         case "earlier":
             return "From a warm start: it cost this run nothing."
         case "waiting":
             return "Not started yet."
         case "never started":
-            return "Never started: others had better prospects for as long as the run lasted."
+            return "Never started: other trials scored higher for as long as the run lasted."
         case "diverged":
             broken = (report for report in trial.reports if not math.isfinite(report.value))
-            if report := next(broken, None):
-                return f"Diverged at {at(record, report.step)}, where it reported {report.value}."
+            if report := next((r for r in broken if r.step > (trial.first_value_at or 0)), None):
+                return f"Diverged at {record.at(report.step)}, where it reported {report.value}."
             return f"Diverged at {where}."
         case "finished":
             resumes = max(len(trial.starts) - 1, 0)
@@ -73,29 +61,23 @@ def story(record: Record, trial: TrialRecord, decisions: Sequence[Decision]) -> 
     opening = f"{verb} at {where}" if trial.reports else f"{verb} before its first report"
     if state == "paused" and (not decisions or decisions[-1].action != "pause"):
         reason = "other trials came first"
-    if reason.startswith("it has only "):
-        return f"{opening}, with {reason.removeprefix('it has only ')}.{_outlook(record, latest)}"
-    odds = "" if _ODDS.search(reason) else _last_odds(record, latest)
-    return f"{opening}{_because(reason)}.{odds or _outlook(record, latest)}"
+    return f"{opening}{_because(reason)}.{_last_forecast(record, decisions, reason)}"
 
 
 def _because(reason: str) -> str:
     return f": {reason.rstrip('.')}" if reason else ""
 
 
-def _last_odds(record: Record, decision: Decision | None) -> str:
-    odds = decision and _ODDS.search(reason_of(record, decision.reason))
-    if not decision or not odds:
+def _last_forecast(record: Record, decisions: Sequence[Decision], reason: str) -> str:
+    last = next((past for past in reversed(decisions) if past.forecast), None)
+    if last is None or last.forecast is None or last.horizon is None:
         return ""
-    when = f"At {at(record, decision.step)}" if decision.step else "Before it started,"
-    return f" {when} it had {odds[0]}."
-
-
-def _outlook(record: Record, decision: Decision | None) -> str:
-    if decision is None or decision.forecast is None or decision.horizon is None:
-        return ""
-    low, median, high = decision.forecast
-    return (
-        f" Its forecast for {at(record, decision.horizon)} was {median:.4g} "
-        f"(90% between {low:.4g} and {high:.4g})."
-    )
+    (low, median, high), horizon = last.forecast, record.at(last.horizon)
+    interval = f"{median:.4g} (90% between {low:.4g} and {high:.4g})"
+    if last.reason == reason or last.chance is None:  # a reason quotes its own decision's chance
+        return f" Its forecast for {horizon} was {interval}."
+    when = f"At {record.at(last.step)}" if last.step else "Before it started"
+    aims = [f"beat {last.threshold:.5g}"] if last.threshold is not None else []
+    aim = " and ".join(aims + ["meet the constraints"] * bool(record.constraints))
+    chance = f"its chance to {aim} by {horizon} was {last.chance:.1%}"
+    return f" {when}, {chance}, and its forecast {interval}."

@@ -3,7 +3,6 @@
 import pandas as pd
 
 from dabo.report.sources import Source, is_timed, record_of
-from dabo.report.stories import reason_of
 
 _FIGURES = ("threshold", "chance", "task_difficulty", "config_difficulty")
 _QUANTILES = ("forecast_low", "forecast_median", "forecast_high")
@@ -22,7 +21,7 @@ def decision_table(source: Source) -> pd.DataFrame:
             "trial": column("trial", int),
             "name": [record.trials[decision.trial].name for decision in decisions],
             "action": [decision.action for decision in decisions],
-            "reason": [reason_of(record, decision.reason) for decision in decisions],
+            "reason": [decision.reason for decision in decisions],
             "step": column("step", int).map(lambda step: max(record.progress(step), 0)),
             "spent": column("spent", int) * record.settings.get("unit", 1),
             **{name: column(name).map(record.progress) for name in ("stop", "horizon")},

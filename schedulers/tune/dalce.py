@@ -1,6 +1,5 @@
 """`DALCEScheduler`: stops a trial once its own curve is forecast not to beat the best."""
 
-import math
 import os
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -10,13 +9,15 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.utils import flatten_dict
 
-from dabo.extrapolation import load_model
-from dabo.schedulers.tune import ray_internals, trial_logs
-from dabo.schedulers.tune.clock import Result, missing_progress, read_report
-from dabo.schedulers.tune.settings import Objective, warn
-from dabo.stopping import StoppingRule
+from dabo._engine.curve_forecasts import load_model
+from dabo._engine.curve_stopping import StoppingRule, has_diverged, is_due
+from dabo._ray.trials import has_reported
+from dabo.errors import warn
+from dabo.schedulers.tune._run import trial_logs
+from dabo.schedulers.tune._run.reports import Row, missing_progress, read_report
+from dabo.schedulers.tune._run.watchdog import Watchdog
+from dabo.schedulers.tune.settings import Objective
 
-_JUDGED_AFTER_GROWTH = 1.05
 _GUESSED_LENGTH = 4
 """With no `max_t` and no trial ended, the end is this many times the longest trial so far."""
 
@@ -25,7 +26,6 @@ _GUESSED_LENGTH = 4
 class _Curve:
     steps: list[float] = field(default_factory=list)
     values: list[float] = field(default_factory=list)
-    best_loss: float = math.inf
     judged_at: int = 0
 
 
@@ -57,6 +57,7 @@ class DALCEScheduler(FIFOScheduler):
         self._curves: dict[str, _Curve] = defaultdict(_Curve)
         self._longest = self._longest_ended = 0.0
         self._faulty = False
+        self._watchdog = Watchdog(self._objective)
 
     @property
     def metric(self) -> str | None:
@@ -68,17 +69,22 @@ class DALCEScheduler(FIFOScheduler):
         return True
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
-        if ray_internals.has_reported(trial) and trial.trial_id not in self._curves:  # restored
+        if has_reported(trial) and trial.trial_id not in self._curves:  # restored
             for row in trial_logs.read_rows(trial.storage.storage_filesystem, str(trial.path)):
                 self._take_in(trial, flatten_dict(row))
             if trial.status == Trial.TERMINATED:
                 self.on_trial_complete(tune_controller, trial, flatten_dict(trial.last_result))
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        self._watchdog.check(tune_controller.get_live_trials())
+        return super().choose_trial_to_run(tune_controller)
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         objective = self._objective
         progress, value = read_report(result, objective)
         if progress is None and value is not None and not self._curves:
             raise missing_progress(result, objective)
+        self._watchdog.hear(trial, progress)
         is_new = self._take_in(trial, result)
         if objective.max_t and progress is not None and progress >= objective.max_t:
             return self.STOP
@@ -92,7 +98,7 @@ class DALCEScheduler(FIFOScheduler):
         if trial.trial_id in self._curves and trial.trial_id not in self.reasons:
             self._longest_ended = max(self._longest_ended, self._curves[trial.trial_id].steps[-1])
 
-    def _take_in(self, trial: Trial, result: Result) -> bool:
+    def _take_in(self, trial: Trial, result: Row) -> bool:
         progress, value = read_report(result, self._objective)
         if progress is None or value is None:
             return False
@@ -102,31 +108,23 @@ class DALCEScheduler(FIFOScheduler):
         curve.steps.append(progress)
         curve.values.append(value)
         self._longest = max(self._longest, progress)
-        if math.isfinite(value):
-            curve.best_loss = min(curve.best_loss, self._sign * value)
         return True
-
-    @property
-    def _sign(self) -> int:
-        return 1 if self._objective.mode == "min" else -1
 
     def _reason_to_stop(self, trial_id: str) -> str | None:
         curve, objective = self._curves[trial_id], self._objective
-        if not math.isfinite(curve.values[-1]):
+        if has_diverged(curve.values):
             return f"diverged at step {curve.steps[-1]:g}"
-        if self._faulty or len(curve.steps) < curve.judged_at * _JUDGED_AFTER_GROWTH:
+        if self._faulty or not is_due(len(curve.steps), curve.judged_at):
             return None
         curve.judged_at = len(curve.steps)
-        others = (other.best_loss for key, other in self._curves.items() if key != trial_id)
-        to_beat = self._sign * min(others, default=math.inf)
+        others = [(c.steps, c.values) for c in self._curves.values() if c is not curve]
         rule = StoppingRule(str(objective.mode), objective.grace_period, model=self._model)
         try:
-            verdict = rule.judge(curve.steps, curve.values, to_beat, self._length())
+            return rule.judge((curve.steps, curve.values), others, self._length())
         except Exception as error:  # an exception in a hook would abort the whole experiment
             self._faulty = True
             warn(f"the forecaster failed ({error!r}), so trials now run to their end")
             return None
-        return verdict.reason if verdict.stop else None
 
     def _length(self) -> float:
         if self._objective.max_t:

@@ -8,10 +8,10 @@ from typing import Any
 from pyarrow import fs
 from ray.tune import Checkpoint
 
+from dabo._storage.run_record import Journal, locate
 from dabo.errors import DaboError
-from dabo.record import locate, read_record
-from dabo.schedulers.tune.clock import Clock
-from dabo.schedulers.tune.journal import Journal
+from dabo.record import read_record
+from dabo.schedulers.tune._run.reports import Clock
 from dabo.schedulers.tune.settings import require_positive
 
 
@@ -28,11 +28,16 @@ class BestStep:
 
 def best_step(
     experiment: str | os.PathLike[str], filesystem: fs.FileSystem | None = None
-) -> BestStep:
-    """The best value at any step of any trial. Tune's `get_best_result` looks at last values."""
+) -> BestStep | None:
+    """The best value at any step of any trial, or None if no report meets the constraints.
+
+    Tune's `get_best_result` looks at last values, and knows nothing of constraints.
+    """
     filesystem, path = locate(experiment, filesystem)
     record = read_record(path, filesystem)
     if (best := record.best()) is None:
+        if record.constraints:
+            return None
         raise DaboError(f"no trial in {path} has reported a finite {record.settings['metric']!r}")
     trial, report = best
     checkpoint = None
@@ -50,7 +55,7 @@ def set_budget(
     require_positive("budget", budget)
     filesystem, path = locate(experiment, filesystem)
     record = read_record(path, filesystem)
-    clock = Clock(unit=record.settings.get("unit", 1))
+    clock = Clock.of(record)
     if budget is None or clock.steps(budget) <= record.spent:
         raise DaboError(
             f"budget is the run's total, of which {record.spent * clock.unit:g} is spent: "
@@ -58,6 +63,5 @@ def set_budget(
         )
     journal = Journal(filesystem, path, fresh=False)
     changes = {"budget_amount": float(budget), "budget": clock.steps(budget), "complete": False}
-    journal.write({"event": "settings", "time": time.time(), **changes})
-    if not journal.flush():
+    if not journal.write([{"event": "settings", "time": time.time(), **changes}]):
         raise DaboError(f"could not write to the record in {path}")

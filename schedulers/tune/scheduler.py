@@ -1,21 +1,32 @@
 """`DABOScheduler`: the hooks through which Ray Tune drives a study."""
 
+import html
 import os
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ray.tune import Callback
 from ray.tune.experiment import Trial
+from ray.tune.progress_reporter import IS_NOTEBOOK
 from ray.tune.schedulers import TrialScheduler
 from ray.tune.search import Searcher
 
-from dabo.errors import DaboError
+from dabo._engine.arguments import checked_bounds, checked_thoroughness
+from dabo._engine.baseline import checked_baseline
+from dabo._engine.constraints import parse_constraints
+from dabo._engine.events import Config
+from dabo._engine.search import Search
+from dabo._engine.state import Baseline
+from dabo._engine.warping import Bounds
+from dabo._ray import names
+from dabo._ray.controller import Controller
+from dabo.errors import DaboError, warn
+from dabo.policy import Policy
 from dabo.record import Record
-from dabo.schedulers.tune import ray_internals
-from dabo.schedulers.tune.ray_internals import Controller
+from dabo.schedulers.tune._run.run import TuneRun
 from dabo.schedulers.tune.results import BestStep, best_step
-from dabo.schedulers.tune.run import Run
 from dabo.schedulers.tune.searcher import DABOSearcher
-from dabo.schedulers.tune.settings import Settings, warn
+from dabo.schedulers.tune.settings import Logs, Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,44 +39,66 @@ class DABOScheduler(TrialScheduler):
     Args:
         metric: The reported key to optimise, in any unit. By default Tune's.
         mode: "min" or "max". By default Tune's.
-        max_t: Length of a full trial; a trial is stopped there. By default from `stop=`, or
-            learned from the trials that end by themselves.
+        max_t: Length of a full trial; a trial is stopped there. A key ("train/epochs" if nested)
+            or a function of the configuration gives each trial its own. By default from `stop=`,
+            or learned from the trials that end by themselves.
         budget: Total progress over all trials, spent in full. By default the run ends once no
-            trial has a real chance to win.
+            trial's expected gain pays for its steps.
         time_attr: The reported key that measures progress, and the unit of the lengths here.
         grace_period: No started trial is killed before this much progress.
         pause: False only continues or stops, for checkpoints that lack the optimiser's state.
         start_all: True gives every sample at least one report.
-        policy: "default", "paper" (the published constants) or "mfpi-random" (ifBO's rule).
+        policy: "default", "paper" (the published constants), "mfpi-random" (ifBO's rule) or a
+            `dabo.policy.Policy`.
         seed: Seeds the scheduler's own choices.
         model: Path to forecaster weights other than the bundled ones.
-        warm_start: Folder or URI of an earlier Tune experiment on the same task. Its curves
-            inform the forecasts, and its best value is the one to beat.
+        warm_start: Earlier runs of the same task, or a list of such: a Tune experiment's folder or
+            URI, a saved study, or any logs that `dabo.logs` reads. Their curves inform the
+            forecasts, and their best value is the one to beat.
         delete_checkpoints: Delete checkpoints once they can no longer be needed.
-        log_scale: Judge a positive metric by its ratios, as suits a loss that nears zero.
+        log_scale: True judges a positive metric by its ratios, and False by its differences. By
+            default ratios of the gap to the metric's bound count, where it has one.
+        bounds: (low, high) that the metric cannot pass; either may be None. By default zero and
+            one are taken for bounds while the values agree.
+        thoroughness: With no budget, above 1 searches longer and below 1 stops sooner.
+        propose: Whether configurations come from the model, over the whole space, or are chosen
+            among Tune's random samples. By default from the model, unless there is a
+            `search_alg`, a `grid_search` or `start_all`.
+        baseline: The configuration to beat. It starts first and is trained to its end. Keys that
+            it leaves out are sampled.
+        constraints: Limits on other reported metrics, such as ["latency_ms <= 20"]. `best` meets
+            them; Tune's own `get_best_result` knows nothing of them.
     """
 
-    _supports_buffered_results = False
+    supports_buffered_results = False
 
     def __init__(
         self,
         metric: str | None = None,
         mode: str | None = None,
         *,
-        max_t: float | None = None,
+        max_t: float | str | Callable[[Config], float] | None = None,
         budget: float | None = None,
         time_attr: str = "training_iteration",
         grace_period: float | None = None,
         pause: bool = True,
         start_all: bool = False,
-        policy: str = "default",
+        policy: str | Policy = "default",
         seed: int | None = None,
         model: str | os.PathLike[str] | None = None,
-        warm_start: str | os.PathLike[str] | None = None,
+        warm_start: Logs | Sequence[Logs] | None = None,
         delete_checkpoints: bool = False,
-        log_scale: bool = False,
+        log_scale: bool | None = None,
+        bounds: Bounds | None = None,
+        thoroughness: float = 1,
+        propose: bool | None = None,
+        baseline: Mapping[str, Any] | None = None,
+        constraints: Sequence[str] | None = None,
     ) -> None:
         super().__init__()
+        own_lengths = None
+        if isinstance(max_t, str) or callable(max_t):
+            own_lengths, max_t = max_t, None
         self._arguments = self._settings = Settings(
             metric=metric,
             mode=mode,
@@ -81,14 +114,20 @@ class DABOScheduler(TrialScheduler):
             warm_start=warm_start,
             delete_checkpoints=delete_checkpoints,
             log_scale=log_scale,
+            bounds=checked_bounds(bounds),
+            thoroughness=checked_thoroughness(thoroughness),
+            propose=propose,
+            own_lengths=own_lengths,
+            baseline=checked_baseline(baseline),
+            constraints=tuple(map(str, parse_constraints(constraints))),
         )
-        self._arguments.new_study(None)  # refuses a wrong policy, seed or model now
+        Search(Record(), None, policy, model, seed=seed)  # refuses wrong ones now
         self._forget_run()
 
     def _forget_run(self) -> None:
         self._controller: Any = None
         self._tune: Controller | None = None
-        self._run: Run | None = None
+        self._run: TuneRun | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle holds only the arguments: a restore reads the rest from the run's record.
@@ -101,12 +140,17 @@ class DABOScheduler(TrialScheduler):
     @property
     def record(self) -> Record:
         """Every trial, report and decision of the run so far."""
-        return self._started().ledger.record
+        return self._started().state
 
     @property
-    def best(self) -> BestStep:
-        """The best value at any step, with that step's checkpoint."""
+    def best(self) -> BestStep | None:
+        """The best value at any step that meets the constraints, with that step's checkpoint."""
         return best_step(self._started().experiment, self._started().filesystem)
+
+    @property
+    def baseline(self) -> Baseline | None:
+        """Its trial (an index into `record.trials`), its whole configuration and its best value."""
+        return self.record.baseline
 
     def decision_table(self) -> "DataFrame":
         """One row for each decision, with its reason and forecast."""
@@ -120,7 +164,7 @@ class DABOScheduler(TrialScheduler):
 
         return plot(self.record)
 
-    def _started(self) -> Run:
+    def _started(self) -> TuneRun:
         if self._run is None:
             raise DaboError(
                 "this scheduler object has run nothing. For a restored run, use "
@@ -141,18 +185,18 @@ class DABOScheduler(TrialScheduler):
         if self._controller is not None:
             return
         self._controller = tune_controller
-        if missing := ray_internals.missing_names(tune_controller, trial):
+        if missing := names.missing(tune_controller, trial):
             warn(
                 f"this version of Ray lacks {', '.join(missing)}, so trials start in Tune's order "
                 "and are only continued or stopped. See docs/clusters.md for the tested versions"
             )
         else:
-            self._tune = Controller(tune_controller, _Listener(self))
+            self._tune = Controller(tune_controller, _Listener(self), self._status)
 
-    def _begin(self) -> Run:
+    def _begin(self) -> TuneRun:
         """The run, set up once Tune has created its first trial or restored all of them."""
         if self._run is None:
-            self._run = Run(self._settings, self._controller, self._tune)
+            self._run = TuneRun(self._settings, self._controller, self._tune)
         return self._run
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
@@ -173,8 +217,16 @@ class DABOScheduler(TrialScheduler):
         """Only the scheduler itself removes waiting trials."""
 
     def debug_string(self) -> str:
-        spent = f", {self.record.spent} steps spent" if self._run else ""
-        return f"Using DABO: {self._settings.policy} policy{spent}"
+        # In a notebook, Tune puts this text into its page as it is.
+        return html.escape(self._status()) if IS_NOTEBOOK else self._status()
+
+    def _status(self) -> str:
+        from dabo.report.status import Status
+
+        try:
+            return str(Status.of(self.record, self._settings.model))
+        except Exception as error:  # it would abort the whole experiment
+            return f"DABO status: not available ({error})"
 
 
 class _Listener(Callback):
@@ -187,7 +239,8 @@ class _Listener(Callback):
         self._begin()  # reached only in a restore, before Tune asks whether anything is left
 
     def on_trial_start(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
-        self._begin().on_start(trial)
+        if tune := self._scheduler._tune:
+            tune.note_started(trial)
 
     def on_trial_save(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
         self._begin().on_save(trial)

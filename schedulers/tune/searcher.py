@@ -1,4 +1,4 @@
-"""The searcher that lets the scheduler's study choose configurations from the whole space."""
+"""The searcher that asks the scheduler to propose configurations from the whole space."""
 
 import json
 from pathlib import Path
@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 from ray.tune.search import Searcher
 
+from dabo._space.space import Space
 from dabo.errors import DaboError
-from dabo.space import Space
 
 
 class DABOSearcher(Searcher):
-    """Holds the space, and passes the study's proposals on to Tune. It has no model of its own:
-    asked with no proposal waiting, as it is for the first trial, it samples at random."""
+    """Its presence tells the scheduler to propose. It has no model of its own: asked by Tune, as
+    it is for the first trial, it samples at random."""
 
     def __init__(self, seed: int | None) -> None:
         super().__init__()
         self.space: Space | None = None
-        self.proposal: dict[str, Any] | None = None
         self._rng = np.random.default_rng(seed)
 
     def set_search_properties(
@@ -30,8 +29,7 @@ class DABOSearcher(Searcher):
     def suggest(self, trial_id: str) -> dict[str, Any]:
         if self.space is None:
             raise DaboError("scheduler.searcher() needs a space: pass config= or param_space=")
-        proposal, self.proposal = self.proposal, None
-        return self.space.sample(self._rng) if proposal is None else proposal
+        return self.space.sample(self._rng)
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False

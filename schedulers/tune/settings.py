@@ -2,17 +2,22 @@
 
 import math
 import os
-import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from pathlib import Path
 from typing import Any, Self
 
 from ray.tune.result import DEFAULT_METRIC
 
+from dabo._engine.events import Config
 from dabo.errors import DaboError
-from dabo.space import Space
-from dabo.study import Study
+from dabo.logs import Runs
+from dabo.policy import Policy
+
+_LARGEST = 10**15
+"""Lengths are held as 64-bit integers, in thousandths where progress is fractional."""
+
+Logs = str | os.PathLike[str] | Runs
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ class Objective:
                 '"max" to tune.run(), to tune.TuneConfig() or to the scheduler itself'
             )
         limit = stop.get(self.time_attr) if isinstance(stop, dict) else None
-        max_t = min((t for t in (self.max_t, limit) if t and math.isfinite(t)), default=None)
+        max_t = min((t for t in (self.max_t, limit) if t and t <= _LARGEST), default=None)
         return replace(
             self,
             metric=self.metric or metric or DEFAULT_METRIC,
@@ -70,42 +75,55 @@ class Settings(Objective):
     budget: float | None = None
     pause: bool = True
     start_all: bool = False
-    policy: str = "default"
+    policy: str | Policy = "default"
     seed: int | None = None
     model: str | os.PathLike[str] | None = None
-    warm_start: str | os.PathLike[str] | None = None
+    warm_start: Logs | Sequence[Logs] | None = None
     delete_checkpoints: bool = False
-    log_scale: bool = False
+    log_scale: bool | None = None
+    bounds: list[float | None] | None = None
+    thoroughness: float = 1
+    propose: bool | None = None
+    own_lengths: str | Callable[[Config], float] | None = None
+    """A `max_t` that is a key or a function of the configuration. The field `max_t` caps it."""
+    baseline: Config | None = None
+    constraints: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive("budget", self.budget)
-        for name in ("pause", "start_all", "delete_checkpoints", "log_scale"):
+        if isinstance(self.own_lengths, str) and self.own_lengths.replace(".", "").isdigit():
+            raise DaboError(f"max_t must be a number or a key, not the text {self.own_lengths!r}")
+        for name in ("pause", "start_all", "delete_checkpoints"):
             if getattr(self, name) not in (True, False):
                 raise DaboError(f"{name} must be True or False, not {getattr(self, name)!r}")
-        for name in ("model", "warm_start"):
-            if not isinstance(getattr(self, name), str | os.PathLike | None):
-                raise DaboError(f"{name} must be a path, not {getattr(self, name)!r}")
+        for name in ("log_scale", "propose"):
+            if getattr(self, name) not in (None, True, False):
+                raise DaboError(f"{name} must be True, False or None, not {getattr(self, name)!r}")
+        if not isinstance(self.model, str | os.PathLike | None):
+            raise DaboError(f"model must be a path, not {self.model!r}")
+        if not all(isinstance(each, str | os.PathLike | Runs) for each in self._listed):
+            raise DaboError(
+                "warm_start must be a path, what dabo.logs.read_runs returns, or a list of those, "
+                f"not {self.warm_start!r:.80}"
+            )
 
-    def new_study(self, space: Space | None) -> Study:
-        """With no space, the study chooses among the trials that are added to it."""
-        return Study(
-            space,
-            mode=self.mode or "min",
-            candidates=[] if space is None else None,
-            seed=self.seed,
-            policy=self.policy,
-            model=None if self.model is None else Path(self.model),
-            log_scale=self.log_scale,
-        )
+    @property
+    def warm_starts(self) -> list[Logs]:
+        """A source that is named twice counts once."""
+        named = (each if isinstance(each, Runs) else os.fspath(each) for each in self._listed)
+        return list(dict.fromkeys(named))
+
+    @property
+    def _listed(self) -> Sequence[Any]:
+        given = () if self.warm_start is None else self.warm_start
+        return given if isinstance(given, list | tuple) else [given]
 
 
 def require_positive(name: str, value: Any) -> None:
     if value is None:
         return
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+    if isinstance(value, bool) or not isinstance(value, Real) or value <= 0:
         raise DaboError(f"{name} must be a positive number in time_attr units, not {value!r}")
-
-
-def warn(message: str) -> None:
-    warnings.warn(f"DABO: {message}", stacklevel=2)
+    if not value <= _LARGEST:
+        raise DaboError(f"{name} must be at most {_LARGEST:.0e}: leave it out for no limit")

@@ -7,8 +7,10 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
-from dabo.benchmarks.table import Row, Table
+from dabo.benchmarks import plots
+from dabo.benchmarks.data.table import Row, Table
 from dabo.cli import main
 
 
@@ -133,6 +135,12 @@ def taskset_file(tmp_path):
     path = tmp_path / "FixedTextRNNClassification_imdb_patch32_GRU64_avg_bs128.json"
     path.write_text(json.dumps([run(0.01, [2, 0.7, 0.6, 0.5]), run(1, [2, 0.9, np.nan, np.nan])]))
     return path
+
+
+@pytest.fixture
+def quick_plots(monkeypatch):
+    """Plots are drawn and saved, but without the automatic layout that takes most of their time."""
+    monkeypatch.setattr(plots, "Figure", lambda figsize, layout: Figure(figsize))
 
 
 @pytest.fixture

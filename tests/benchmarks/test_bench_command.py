@@ -2,16 +2,21 @@ import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
-from dabo.benchmarks.sections import speed
-from dabo.checkpoints import bundled_path
+from dabo._storage.weights import bundled_path
+from dabo.benchmarks.sections import everyday, speed
+from dabo.benchmarks.suites import read_suites
+from dabo.training.data.corpus import read_corpus
 
 SMALL = ["--budget", 24, "--replays", 1, "--peer-replays", 1, "--forecasts", 20, "--jobs", 1]
 
 
 @pytest.fixture
-def bench(command, suite_folder):
+def bench(command, suite_folder, quick_plots, monkeypatch):
+    monkeypatch.setattr("dabo.benchmarks.bench.MOST_SEEDS", 2)
+
     def run(sections, *arguments):
         printed = command("bench", suite_folder, "--only", sections, *SMALL, "--json", *arguments)
         return json.loads(printed)
@@ -47,7 +52,8 @@ def test_regret_reports_tuning_tasks_apart_and_refreshes_a_page(bench):
 
 
 def test_unseen_workers_pool_and_stopping(bench, suite_folder, tmp_path):
-    other = shutil.copy(suite_folder / "toy.parquet", tmp_path / "kept-aside.parquet")
+    other = tmp_path / "kept-aside.parquet"
+    pd.read_parquet(suite_folder / "toy.parquet").query("task == 'second'").to_parquet(other)
     sections = "unseen,workers,pool,stopping"
     result = bench(sections, "--unseen", other, "--peers", "asha", "--task", "first")
     assert {row["Suite"] for row in result["unseen"]} == {"kept-aside"}
@@ -58,8 +64,31 @@ def test_unseen_workers_pool_and_stopping(bench, suite_folder, tmp_path):
     assert set(stopping) == {"No stopping", "Optuna random + DA-LCE", "Optuna random + median"}
 
 
+@pytest.mark.slow
+def test_open_space_finds_a_good_baseline_sooner_and_keeps_to_the_constraint(bench):
+    result = bench("open_space", "--task", "first")
+    baseline = result["baseline"][-1]
+    assert baseline["Best tenth: area"] < baseline["Worst tenth: area"]
+    assert result["constraints"][-1]["Final"] < 1
+
+
+@pytest.mark.slow
+def test_the_one_line_solves_a_bowl_in_fewer_steps_than_asha(bench):
+    family, overall = bench("one_line", "--task", "first", "--replays", 20)["one-line"]
+    assert family["Replays"] == overall["Replays"] == 20
+    assert family["64: regret"] < 0.02
+    assert family["24: regret"] < family["24: ASHA's"]
+    assert family["64: steps / ASHA's"]["mean"] < 1
+
+
+def test_survival_counts_the_steps_against_no_stopping(bench):
+    dalce, _ = bench("survival", "--task", "first")["survival"]
+    assert (dalce["Stop rule"], dalce["Best survives"]) == ("Optuna random + DA-LCE", 1)
+    assert 0 < dalce["Share of steps"] < 1
+
+
 def test_arms_with_the_same_weights_and_rule_tie(bench, ablation):
-    rows = bench("ablation", "--ablation", ablation)["ablation"]
+    rows = bench("ablation", "--ablation", ablation, "--budget", 14)["ablation"]
     assert [row["Tasks"] for row in rows] == ["all (3)"] * 5 + ["hardest third (1)"] * 5
     areas = [row["Area"]["mean"] for row in rows[:5]]
     assert areas[0] == areas[1] == areas[2]
@@ -75,6 +104,9 @@ def test_forecasts_are_scored_beside_their_baselines(bench, ablation):
     errors = {row["Forecaster"]: row["Capped MAPE"] for row in result["extrapolation"]}
     assert errors["DA-LCE"] == errors["LC-PFN-style (neither part)"] < errors["Last value"]
     assert {row["Seen"] for row in result["extrapolation-all"]} == {"5%", "10%", "20%", "30%"}
+    summary, parts = result["extrapolation-summary"][0], result["extrapolation-parts"][0]
+    assert {label: (summary | parts)[label] for label in errors} == errors
+    assert result["calibration-summary"] == [ours, ensemble]
     assert Path("dabo-bench/calibration.png").exists()
 
 
@@ -89,6 +121,34 @@ def test_speed_needs_no_data(command, monkeypatch):
 def test_bad_input_says_what_to_do(command, suite_folder, ablation):
     assert "dabo bench fetch" in command("bench", fails=True)
     assert "choose from regret" in command("bench", suite_folder, "--only", "all", fails=True)
-    (ablation / "difficulty.safetensors").unlink()
+    (ablation / "full.safetensors").unlink()
     error = command("bench", suite_folder, "--only", "ablation", "--ablation", ablation, fails=True)
-    assert "needs difficulty.safetensors" in error
+    assert "needs full.safetensors" in error
+
+
+def test_advice_is_checked_at_each_doubling_of_the_budget(bench):
+    *bands, every = bench("advice", "--task", "first", "--budget", 48)["advice"]
+    assert every["Forecasts"] == sum(band["Forecasts"] for band in bands) == 2
+    assert every["Found better"] in (0, 0.5, 1)
+    assert 0 < every["Mean chance"] < 1
+
+
+def test_everyday_pairs_each_way_of_running_on_reporting_tasks(bench, monkeypatch):
+    monkeypatch.setattr(everyday, "FULL_TRIALS", 2)
+    monkeypatch.setattr(everyday, "SAMPLES", (4,))
+    result = bench("everyday")
+    family, every = result["everyday"]
+    assert (family["Family"], every["Family"], every["Replays"]) == ("toy", "all", 1)
+    assert family["One worker"]["mean"] == pytest.approx(family["Area"] / family["Best peer's"])
+    assert result["everyday-no-budget"][0]["4: steps / ASHA's"]["mean"] > 0
+
+
+def test_the_bundled_suite_reports_on_no_task_that_training_can_read():
+    curves = Path(__file__).parents[2] / "curves"
+    families = everyday.reporting_families(read_suites(curves))
+    reported = {table.name for tables in families.values() for table in tables}
+    trained = {task.name for task in read_corpus([curves])}
+    assert len(families) == 13
+    assert len(trained) > 50
+    assert not reported & trained
+    assert {table.length_key for table in families["convolutional"]} == {"epochs"}

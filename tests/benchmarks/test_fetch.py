@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from dabo.benchmarks.fetch import FILES
+from dabo.benchmarks.data.fetch import FILES
 from dabo.benchmarks.suites import read_suites
 
 

@@ -3,14 +3,14 @@ import math
 import numpy as np
 import pytest
 
-from dabo.benchmarks import lstm
-from dabo.benchmarks.accuracy import Outcomes
-from dabo.benchmarks.curve_groups import difficulty_groups
-from dabo.benchmarks.power_laws import EXPONENTS, ensemble_forecasts, fit_power_law
+from dabo.benchmarks.baselines import lstm
+from dabo.benchmarks.baselines.power_laws import EXPONENTS, ensemble_forecasts, fit_power_law
+from dabo.benchmarks.data.table import Row, Table
+from dabo.benchmarks.sections.accuracy import Outcomes
 from dabo.benchmarks.sections.calibration import draw_history, study_forecasts
-from dabo.benchmarks.table import Row, Table
+from dabo.benchmarks.sections.curve_groups import difficulty_groups
 from dabo.forecast import Forecast
-from dabo.training.corpus import read_corpus
+from dabo.training.data.corpus import read_corpus
 
 
 def test_scores_match_figures_worked_out_by_hand():

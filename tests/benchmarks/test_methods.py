@@ -1,16 +1,18 @@
 import math
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from dabo.benchmarks.dimensions import Box, Choice, Range
-from dabo.benchmarks.methods import NAMES, Method, replay, replay_study
-from dabo.benchmarks.simulation import Setup, simulate
-from dabo.benchmarks.table import Row, Table
-from dabo.checkpoints import bundled_path
+import dabo
+from dabo._storage.weights import bundled_path
+from dabo.benchmarks.baselines.dimensions import Box, Categories, Range
+from dabo.benchmarks.data.table import Row, Table
+from dabo.benchmarks.replay.methods import NAMES, Method, engine_sources, replay, replay_study
+from dabo.benchmarks.replay.simulation import Setup, simulate
 from dabo.errors import DaboError
 
 
@@ -63,7 +65,7 @@ def test_the_stop_rules_start_rows_in_random_searchs_order(make_table):
 
 def test_optuna_is_told_the_true_configuration_of_each_row(make_table):
     table = make_table()
-    tuner = Method("tpe-halving").start(table, 0, 90)
+    tuner = Method("tpe-halving").start(table, 0, Setup(90))
     trace = simulate(table, tuner, Setup(90))
     started = [table.configs[row] for row in dict.fromkeys(trace.rows)]
     assert len(started) > 10
@@ -73,7 +75,7 @@ def test_optuna_is_told_the_true_configuration_of_each_row(make_table):
 def test_a_proposal_claims_the_nearest_unused_row():
     configs = [{"lr": lr, "act": "ab"[lr == 1], "fixed": 7} for lr in (1e-4, 1e-3, 0.1, 1.0)]
     box = Box(Table.of("task", "min", [Row.recorded(config, [1]) for config in configs]))
-    assert box.dimensions == {"lr": Range(1e-4, 1, log=True), "act": Choice(("a", "b"))}
+    assert box.dimensions == {"lr": Range(1e-4, 1, log=True), "act": Categories(("a", "b"))}
     assert [box.claim_nearest({"lr": 0.02, "act": "a"}) for _ in range(4)] == [2, 1, 0, 3]
     assert box.exhausted
 
@@ -108,3 +110,17 @@ def test_dabos_fingerprint_follows_its_policy_and_the_bytes_of_its_weights(tmp_p
 def test_an_unknown_method_lists_the_choices():
     with pytest.raises(DaboError, match="dabo, random, asha"):
         Method("bohb")
+
+
+def test_the_cache_notices_a_change_in_any_code_that_a_replay_runs(make_table):
+    called = set()
+    sys.setprofile(lambda frame, *_: called.add(frame.f_code.co_filename))
+    try:
+        replay(make_table(), Method("dabo"), 0, Setup(20))
+    finally:
+        sys.setprofile(None)
+    root = Path(dabo.__file__).resolve().parents[1]
+    folders = [root / name for name in ("dabo", "benchmarks")]
+    ours = {p for p in map(Path.resolve, map(Path, called)) if set(folders) & set(p.parents)}
+    assert len(ours) > 20
+    assert ours <= {path.resolve() for path in engine_sources()}

@@ -9,7 +9,7 @@ from dabo.benchmarks import own_runs
 
 
 @pytest.fixture
-def replay(command):
+def replay(command, quick_plots):
     return lambda *arguments: json.loads(command("replay", *arguments, "--jobs", 1, "--json"))
 
 

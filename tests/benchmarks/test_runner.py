@@ -1,9 +1,9 @@
 import pytest
 
-from dabo.benchmarks import runner
-from dabo.benchmarks.methods import Method
-from dabo.benchmarks.runner import Plan, Runner
-from dabo.benchmarks.simulation import Setup
+from dabo.benchmarks.replay import runner
+from dabo.benchmarks.replay.methods import Method
+from dabo.benchmarks.replay.runner import Plan, Runner
+from dabo.benchmarks.replay.simulation import Setup
 
 
 def rows_of(results):

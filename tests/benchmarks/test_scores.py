@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from dabo.benchmarks.figures import figures_json, refresh_page, to_markdown
-from dabo.benchmarks.scores import Estimate, estimate, first_at, ranks
+from dabo.benchmarks.replay.scores import Estimate, estimate, first_at, ranks
+from dabo.benchmarks.replay.simulation import Trace
 from dabo.benchmarks.sections.workers import speed_up
-from dabo.benchmarks.simulation import Trace
 
 
 def test_the_standard_error_holds_the_tasks_fixed():

@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from dabo.benchmarks.simulation import Setup, simulate
-from dabo.benchmarks.table import Row, Table
+from dabo.benchmarks.data.table import Row, Table
+from dabo.benchmarks.replay.simulation import Setup, simulate
 from dabo.errors import DaboError
 
 
@@ -70,3 +70,15 @@ def test_a_row_that_has_ended_or_is_running_cannot_be_chosen(table_of, workers):
 def test_impossible_terms_are_refused(terms):
     with pytest.raises(DaboError, match=next(iter(terms))):
         Setup(**terms)
+
+
+def test_a_switch_costs_its_seconds_at_each_start_and_resume(table_of):
+    table, setup = table_of([5, 1], [4, 3]), Setup(switch_seconds=10)
+    assert simulate(table, Script(0, 1, 0), setup).clock.tolist() == [11, 22, 33]
+    assert simulate(table, Script(0, 1, to_end=True), setup).clock.tolist() == [11, 12, 23, 24]
+
+
+@pytest.mark.parametrize("every", [0, 2])
+def test_a_row_cannot_be_resumed_where_it_has_no_checkpoint(table_of, every):
+    with pytest.raises(RuntimeError, match="no checkpoint"):
+        simulate(table_of([5, 1], [4, 3]), Script(0, 1, 0), Setup(checkpoint_every=every))

@@ -87,6 +87,7 @@ def test_tasks_are_selected_by_name_suite_or_tuning(suite_folder):
         return [table.name for table in select_tasks(suites, patterns)["toy"]]
 
     assert names("tuning", "TH*") == ["first", "third"]
+    assert names("reporting") == ["second", "third"]
     assert names("toy") == names() == ["first", "second", "third"]
     with pytest.raises(DaboError, match=r"no task matches 'fourth'.*second"):
         names("first", "fourth")

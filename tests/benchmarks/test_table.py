@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dabo.benchmarks.table import Row, Table, mark_diverged
+from dabo.benchmarks.data.table import Row, Table, mark_diverged
 from dabo.errors import DaboError
 
 NAN = math.nan

@@ -29,3 +29,9 @@ class Toy:
 @pytest.fixture(scope="session")
 def toy():
     return Toy()
+
+
+@pytest.fixture
+def knows(toy, scripted):
+    """A forecaster that knows the toy's curves."""
+    return scripted(toy.loss)

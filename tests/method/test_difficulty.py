@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from dabo.difficulty import (
+from dabo._models.dapfn.difficulty import (
     EPSILON,
     Descriptor,
     Difficulty,
@@ -15,7 +15,7 @@ from dabo.difficulty import (
     hardness,
     task_features,
 )
-from dabo.history import History
+from dabo._models.dapfn.history import History
 from dabo.policy import POLICIES
 
 

@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from dabo.encoding import MOST_LEVELS, Encoder, flatten
-from dabo.literals import from_json, to_json
+from dabo._space.encoding import MOST_LEVELS, Encoder, flatten
+from dabo._space.literals import from_json, to_json
 
 
 def column(values, unseen=None):

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 import torch
 
-from dabo.dynamics import dynamics, raw_dynamics
+from dabo._engine.curve_forecasts import CurveForecaster
+from dabo._models.cdpfn.prefix import Prefix
+from dabo._models.cdpfn.proxy import dynamics, raw_dynamics
 from dabo.errors import DaboError
 from dabo.extrapolation import extrapolate
-from dabo.prefix import Prefix
-from dabo.stopping import StoppingRule
 
 ACCURACY = [0.61, 0.72, 0.77, 0.79, 0.80]
 
@@ -98,8 +98,32 @@ def test_what_is_settled_is_certain():
     assert extrapolate([1.0, math.nan], 9, "max").median == -math.inf
 
 
-def test_bounds_hold():
-    assert extrapolate([0.6, 0.9, 0.99], 50, "max", bounds=(0, 1)).quantile(0.999) <= 1
+@pytest.mark.parametrize("best", [False, True])
+def test_a_bound_leaves_an_interval_and_holds_no_mass(best):
+    f1 = np.array([0.21, 0.44, 0.62, 0.78, 0.88])
+    forecast = extrapolate(f1, 50, "max", bounds=(0, 1), best=best)
+    low, median, high = spread(forecast)
+    assert low + 0.03 < high < 1 and 0.88 < median < high
+    assert (forecast.cdf(0), forecast.cdf(1 - 1e-9)) == pytest.approx((0, 1), abs=1e-6)
+    errors = extrapolate(100 * (1 - f1), 50, "min", bounds=(0, 100), best=best)
+    assert spread(errors) == pytest.approx([100 * (1 - q) for q in (high, median, low)], rel=1e-4)
+
+
+def test_a_curve_that_sits_on_a_bound_may_stay_there():
+    assert extrapolate([0.0] * 30, 31, "max", bounds=(0, 1)).median == 0
+
+
+def test_only_the_side_of_the_gains_is_widened():
+    curve = [2.3, 1.4, 1.1]
+    [raw] = CurveForecaster(1, gain_tail=1).forecasts([(np.arange(1.0, 4), np.array(curve), 50)])
+    low, *rest = spread(extrapolate(curve, 50, "min"))
+    assert raw.cdf(low) == pytest.approx(0.5 * 0.1 ** (1 / 0.65), abs=0.003)
+    assert rest == pytest.approx(spread(raw)[1:])
+
+
+def test_a_bound_may_be_open_on_one_side():
+    assert spread(extrapolate([9, 4, 2, 1.2], 50, "min", bounds=(1, None)))[0] > 1
+    assert spread(extrapolate([0.5, 0.1, 0.01], 50, "max", bounds=(0, None)))[0] > 0
 
 
 def test_the_best_to_come_is_better_than_the_last_value_of_a_noisy_curve():
@@ -135,19 +159,3 @@ def test_a_hard_difficulty_widens_the_interval():
 def test_bad_input_names_its_fault(arguments, cause):
     with pytest.raises(DaboError, match=cause):
         extrapolate(**{"curve": ACCURACY, "to_step": 50, "mode": "max"} | arguments)
-
-
-def test_a_hopeless_run_stops_and_a_promising_one_goes_on():
-    rule, steps = StoppingRule("max"), range(1, 6)
-    hopeless = rule.judge(steps, [0.30, 0.34, 0.35, 0.355, 0.356], to_beat=0.9, max_t=50)
-    assert hopeless.stop and "chance to beat 0.9 by step 50" in hopeless.reason
-    assert not rule.judge(steps, ACCURACY, to_beat=0.82, max_t=50).stop
-    assert rule.judge([1, 2], [0.5, math.nan], to_beat=None, max_t=50).stop
-
-
-def test_the_leader_the_first_run_and_the_grace_period_are_spared():
-    flat = ([1, 2, 3, 4], [2.5, 2.3, 2.3, 2.3])
-    assert StoppingRule("min").judge(*flat, 0.1, 50).stop
-    assert not StoppingRule("min").judge(*flat, 2.4, 50).stop
-    assert not StoppingRule("min").judge(*flat, None, 50).stop
-    assert not StoppingRule("min", grace_period=5).judge(*flat, 0.1, 50).stop

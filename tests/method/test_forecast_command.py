@@ -16,7 +16,13 @@ def loss(run, epoch):
 def log(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = [f"{run},{t},{loss(run, t)}" for run in LENGTHS for t in range(1, LENGTHS[run] + 1)]
-    rows += ["$\\bad{\x1b[2J$,1,3", "$\\bad{\x1b[2J$,2,2.9", "broken,1,3", "broken,2,nan"]
+    rows += [
+        "$\\bad{\x1b[2J$,1,3",
+        "$\\bad{\x1b[2J$,2,2.9",
+        "$\\bad{\x1b[2J$,3,2.8",
+        "broken,1,3",
+        "broken,2,nan",
+    ]
     (tmp_path / "log.csv").write_text("\n".join(["run,epoch,val_loss", *rows]))
     return "log.csv"
 
@@ -54,6 +60,56 @@ def test_an_accuracy_counted_from_zero_stays_below_one(tmp_path, capsys):
     figures = json.loads(forecast(capsys, str(path), "--json"))
     assert (figures["mode"], figures["to_step"]) == ("max", 9)
     assert 0.98 < figures["runs"][0]["expected"] <= figures["runs"][0]["high"] <= 1
+
+
+def figures_of(capsys, tmp_path, text, *arguments):
+    (tmp_path / "log.csv").write_text(text)
+    return json.loads(forecast(capsys, str(tmp_path / "log.csv"), "--json", *arguments))
+
+
+@pytest.mark.parametrize(
+    ("metric", "values", "ideal"),
+    [
+        ("val_f1", [0.15, 0.4, 0.6, 0.75, 0.9], 1),
+        ("mAP50", [20, 45, 65, 80, 91], 100),
+        ("wer", [0.9, 0.7, 0.5, 0.3, 0.1], 0),
+        ("perplexity", [9, 7, 5, 3, 1.5], 1),
+    ],
+)
+def test_a_steep_curve_keeps_an_interval_short_of_its_bound(
+    metric, values, ideal, capsys, tmp_path
+):
+    rows = "".join(f"{epoch},{value}\n" for epoch, value in enumerate(values, start=1))
+    [run] = figures_of(capsys, tmp_path, f"epoch,{metric}\n{rows}", "--to-step", "50")["runs"]
+    # As shares of the way that is left to go.
+    left = sorted((run[key] - ideal) / (values[-1] - ideal) for key in ("low", "expected", "high"))
+    assert 0 < left[0] < left[1] < 1
+    assert left[2] - left[0] > 0.2
+    assert 0.5 < run["chance"] <= 1
+
+
+def test_a_perfect_score_cannot_be_beaten(capsys, tmp_path):
+    [run] = figures_of(capsys, tmp_path, "epoch,accuracy\n1,0.9\n2,0.98\n3,1\n4,1\n")["runs"]
+    assert 0.999 < run["high"] <= 1 and run["chance"] == 0
+
+
+def test_too_few_points_get_words_and_no_number(capsys, tmp_path):
+    [run] = figures_of(capsys, tmp_path, "epoch,loss\n1,3\n2,2\n")["runs"]
+    assert run["state"] == "too few points"
+    assert [run[key] for key in ("expected", "low", "high", "chance")] == [None] * 4
+    assert "too few points" in forecast(capsys, str(tmp_path / "log.csv"))
+
+
+def test_each_run_is_forecast_to_its_planned_length(capsys, tmp_path):
+    plans = {"done": 4, "short": 10, "long": 30}
+    rows = [f"{run},{t},{1 / t},{plan}\n" for run, plan in plans.items() for t in range(1, 5)]
+    text = "run,epoch,loss,max_epochs\n" + "".join(rows)
+    figures = figures_of(capsys, tmp_path, text)
+    assert (figures["to_step"], {r["run"]: r["to_step"] for r in figures["runs"]}) == (30, plans)
+    assert [run["state"] for run in figures["runs"]] == ["forecast", "forecast", "reached"]
+    assert "(at 10)" in forecast(capsys, str(tmp_path / "log.csv"))
+    asked = figures_of(capsys, tmp_path, text, "--to-step", "20")
+    assert [run["to_step"] for run in asked["runs"]] == [20] * 3
 
 
 @pytest.mark.parametrize(

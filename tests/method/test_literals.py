@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from dabo._space.literals import Placeholder, from_json, objects_in, to_json, token
 from dabo.errors import DaboError
-from dabo.literals import Placeholder, from_json, objects_in, to_json, token
 
 
 class Augment:
@@ -70,7 +70,7 @@ def test_different_objects_get_different_tokens():
 
 def test_tokens_are_the_same_in_every_process():
     script = (
-        "from dabo.literals import token\n"
+        "from dabo._space.literals import token\n"
         "class A:\n def __init__(self): self.names = {'a', 'b', 'c'}; self.inner = object()\n"
         "print([token(v) for v in (A, A(), lambda x: x in {'p', 'q'}, A().__init__, iter([]))])"
     )

@@ -14,10 +14,11 @@ def test_it_decides_as_on_logarithms_and_speaks_in_the_metrics_own_unit(toy, mod
     def value(config, step):
         return toy.loss(config, step / 10) ** sign
 
-    study, logged = new_study(toy, mode=mode, log_scale=True), new_study(toy, mode=mode)
+    study = new_study(toy, mode=mode, log_scale=True)
+    logged = new_study(toy, mode=mode, log_scale=False, bounds=(-math.inf, math.inf))
     jobs = toy.run(study, value)
     assert jobs == toy.run(logged, lambda config, step: math.log(value(config, step)))
-    assert jobs != toy.run(new_study(toy, mode=mode), value)
+    assert jobs != toy.run(new_study(toy, mode=mode, log_scale=False), value)
 
     assert study.best.value == value(study.best.config, study.best.step)
     for ours, theirs in zip(study.decisions, logged.decisions, strict=True):
@@ -37,7 +38,7 @@ def test_a_warm_start_counts_as_on_logarithms(toy, mode, sign):
             study.tell(0, step, report((0.01 / step) ** sign))
         return toy.run(study, lambda config, step: report(toy.loss(config, step / 10) ** sign))
 
-    assert jobs(float, log_scale=True) == jobs(math.log)
+    assert jobs(float, log_scale=True) == jobs(math.log, log_scale=False)
 
 
 @pytest.mark.parametrize("lowest", [0.0, -0.1])

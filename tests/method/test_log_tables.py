@@ -12,6 +12,7 @@ import pytest
 
 from dabo.errors import DaboError
 from dabo.logs import read_runs, sizes
+from dabo.logs.metrics import mode_of, range_of
 
 CLEAN = """run,epoch,val_loss,lr,optimizer
 a,1,0.9,0.1,sgd
@@ -155,6 +156,8 @@ def test_runs_are_told_apart_by_settings_or_seeds(read):
         "lr=0.1": CURVES["a"],
         "lr=0.01": CURVES["b"],
     }
+    units = "lr,epoch,loss\n-,count,nats\n.1,1,4\n.1,2,3\n.2,1,2\n.2,2,1\n"
+    assert list(curves(read(units)).values()) == [[4, 3], [2, 1]]
     seeded = "run,seed,step,loss\na,0,1,4\na,0,2,3\na,1,1,2\na,1,2,1\n"
     assert curves(read(seeded)) == {"a seed=0": [4, 3], "a seed=1": [2, 1]}
 
@@ -202,6 +205,125 @@ def test_a_bare_column_of_numbers(read):
 def test_a_log_that_is_still_being_written(read):
     runs = read('{"step": 1, "loss": 2}\n{"step": 2, "loss": 1}\n{"step": 3, "lo', "log.jsonl")
     assert curves(runs) == {"log": [2, 1]}
+
+
+WRITTEN = "epoch,val_loss,val_acc\n1,0.9375,0.250\n2,0.5625,0.500\n3,0.4375,0.625\n"
+
+
+@pytest.mark.parametrize(
+    "end", ["4", "4,0", "4,0.", "4,0.\n", "4,0.4063", "4,0.4063,0.", "4,1,2e-"]
+)
+@pytest.mark.parametrize("marks", [",.", ";,"])
+def test_a_half_written_row_is_left_out(end, marks, read):
+    runs = read((WRITTEN + end).translate(str.maketrans(",.", marks)), metric="val_loss")
+    assert curves(runs) == {"log": [0.9375, 0.5625, 0.4375]}
+    assert "cut short" in runs.notes[0]
+
+
+@pytest.mark.parametrize("end", ["4,0.4063,0.750", "4,0.4063,0.75", "4,0.4063,", "4,0.4063\n"])
+def test_a_whole_row_needs_no_line_break(end, read):
+    runs = read(WRITTEN + end, metric="val_loss")
+    assert (runs.runs[0].values[-1], runs.notes) == (0.4063, [])
+
+
+def test_a_short_last_run_is_not_half_written(read):
+    runs = read("run,loss_1,loss_2,loss_3\na,.9,.5,.25\nb,1.5,1.25")
+    assert curves(runs) == CURVES
+
+
+def stretches(*parts):
+    """A table of stretches of steps, each with its own floor."""
+    rows = [f"{step},{floor + 60 / step}\n" for steps, floor in parts for step in steps]
+    return "step,loss\n" + "".join(rows)
+
+
+@pytest.mark.parametrize("second", [range(13, 70, 13), range(15, 70, 10), range(10, 40, 10)])
+def test_steps_that_go_back_are_a_question(second, read):
+    text = stretches((range(10, 130, 10), 0), (second, 5))
+    with pytest.raises(DaboError, match=f"line 14 goes back to step {second[0]}.*--run reset"):
+        read(text)
+    runs = read(text, run="reset").runs
+    assert [run.steps.tolist() for run in runs] == [list(range(10, 130, 10)), list(second)]
+    assert [run.config for run in runs] == [{}, {}]
+    assert len(read(text, step="row").runs[0].values) == 12 + len(second)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [(range(1, 9), 0.5), (range(6, 13), 0)],
+        [(range(7, 13), 0), (range(1, 7), 0)],
+        [(range(12, 0, -1), 0)],
+        [(sorted(range(1, 13), key=str), 0)],
+    ],
+    ids=["resumed", "halves swapped", "newest first", "sorted as text"],
+)
+def test_steps_may_go_back_within_one_run(parts, read):
+    [run] = read(stretches(*parts)).runs
+    assert (run.steps.tolist(), run.values[5]) == (list(range(1, 13)), 10)
+
+
+MOVING = {
+    "falling": lambda step: 1 / step,
+    "dropping": lambda step: 0.1 ** (step // 4),
+    "cycling": lambda step: step % 2,
+}
+
+
+@pytest.mark.parametrize("moving", MOVING.values(), ids=MOVING)
+def test_a_column_that_moves_with_the_step_splits_no_run(moving, read):
+    steps, falling = range(1, 7), [60 / step for step in range(1, 7)]
+    rows = [f"{s},{moving(s)},{60 / s},\n{s},,,{s}\n" for s in steps]
+    assert curves(read("step,lr,loss,acc\n" + "".join(rows), metric="loss")) == {"log": falling}
+    rows = [f"{width},{s},{moving(s)},{60 / s}\n" for width in (8, 16) for s in steps]
+    runs = read("width,step,grad_norm,loss\n" + "".join(rows))
+    assert curves(runs) == {"width=8": falling, "width=16": falling}
+
+
+def test_a_name_for_each_row_splits_no_run(read):
+    assert curves(read("id,epoch,loss\n7,1,3\n8,2,2\n9,3,1\n")) == {"log": [3, 2, 1]}
+
+
+def test_a_list_in_each_report_is_not_a_curve(read):
+    rows = [{"epoch": i, "loss": 4 - i, "class_accuracy": [0.1, 0.2 * i]} for i in (1, 2, 3)]
+    assert curves(read("\n".join(map(json.dumps, rows)), "log.jsonl")) == {"log": [3, 2, 1]}
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "planned"),
+    [
+        ("epoch,loss,max_epochs", 1, 20),
+        ("epoch,loss,max_epochs", 0, 19),
+        ("Step,loss,config/max_steps", 0, 20),
+        ("step,loss,max_epochs", 1, None),
+        ("epoch,loss,max_epochs", 30, None),
+    ],
+)
+def test_the_planned_length_is_in_the_steps_unit(header, first, planned, read):
+    assert read(f"{header}\n{first},2,20\n{first + 1},1,20\n").runs[0].planned == planned
+
+
+@pytest.mark.parametrize(
+    ("metric", "seen", "mode", "bounds"),
+    [
+        *(
+            (name, 0.5, "max", (0, 1))
+            for name in ("metrics/mAP50-95(B)", "val_mIoU", "Dice", "roc_auc", "F1Score", "rougeL")
+        ),
+        ("eval_sacrebleu", 31, "max", (0, 100)),
+        ("accuracy", 250, "max", None),
+        ("eval_matthews_correlation", -0.1, "max", (-math.inf, 1)),
+        ("WER", 1.5, "min", (0, math.inf)),
+        ("val_perplexity", 30, "min", (1, math.inf)),
+        ("dice_loss", 0.5, "min", (0, math.inf)),
+        ("MAPE", 12, "min", (0, math.inf)),
+        ("loss", -2, "min", None),
+        ("episode_reward_mean", 0.5, "max", None),
+        ("neg_log_loss", 0.5, None, None),
+    ],
+)
+def test_the_direction_and_range_of_the_usual_metrics(metric, seen, mode, bounds):
+    assert (mode_of(metric), range_of(metric, seen, seen)) == (mode, bounds)
 
 
 def test_aligned_curves_share_steps_and_end_with_their_run(read):

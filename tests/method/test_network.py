@@ -3,10 +3,9 @@ import math
 import pytest
 import torch
 
-from dabo.difficulty import Difficulty
-from dabo.history import History
-from dabo.network import Block, modulation
-from dabo.outlook import network_at
+from dabo._engine.forecaster import network_at
+from dabo._models.dapfn.history import History
+from dabo._models.dapfn.network import TrialBlock, modulation
 
 TIMES = torch.arange(1, 11) / 10
 
@@ -21,7 +20,7 @@ def inputs():
 @torch.no_grad()
 def states(configs, values, lengths):
     history = History.observe(configs, values, lengths, TIMES)
-    return network_at(None)(history, Difficulty.of(history))
+    return network_at(None)(history).state
 
 
 def test_modulation_is_one_plus_gamma_times_the_decayed_distance():
@@ -32,7 +31,7 @@ def test_modulation_is_one_plus_gamma_times_the_decayed_distance():
 @torch.no_grad()
 def test_the_gain_multiplies_the_attention_logits():
     torch.manual_seed(0)
-    block, state, gain = Block(8, heads=1), torch.randn(1, 5, 8), 1 + torch.rand(1, 5, 3)
+    block, state, gain = TrialBlock(8, heads=1), torch.randn(1, 5, 8), 1 + torch.rand(1, 5, 3)
     normed = block.attention_norm(state[0])
     key, value = block.key_value(normed[:3]).chunk(2, -1)
     weights = (block.query(normed) @ key.T / math.sqrt(8) * gain[0]).softmax(-1)

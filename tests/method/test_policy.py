@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from dabo import DaboError
+from dabo._engine.cost import expected_steps, looks_ahead
 from dabo.policy import POLICIES, policy_named
 
 
@@ -47,3 +50,24 @@ def test_only_the_default_narrows_a_margin_that_is_out_of_reach(best_chances, ru
     chances = np.array([[0, 0, 0], best_chances])
     assert POLICIES["default"].widest_in_reach(chances) == rung
     assert POLICIES["paper"].widest_in_reach(chances) == 0
+
+
+def test_a_trial_costs_one_job_if_a_look_tells_all_and_its_length_if_nothing():
+    looks = looks_ahead(np.array([1.0]), np.array([16.0]))
+    assert looks.tolist() == [pytest.approx([1, 2, 4, 8, 16])]
+
+    def cost(*resolved):
+        return expected_steps(np.array([[0.1]]), looks, np.array([resolved])).item()
+
+    assert cost(1, 1, 1, 1, 1) == pytest.approx(1 + 0.1 * 15)
+    assert cost(0, 0, 0, 0, 0) == pytest.approx(16)
+    assert cost(0, 0, 1, 0, 0) == pytest.approx(4 + 0.1 * 12)  # a flat start
+
+
+@pytest.mark.parametrize(("left", "margin"), [(100, 2), (3, 1), (0, 0.1)])
+def test_the_margin_widens_as_far_as_the_effort_and_the_budget_afford(left, margin):
+    margins = np.array([0.1, 0.03, 0.005, 1, 2, 4])
+    chances = np.array([[0.9, 1, 1, 0.7, 0.4, 0.01]])
+    policy = replace(POLICIES["default"], effort=3, effort_share=0.5)
+    assert margins[policy.choose_margin(margins, chances, np.ones((1, 6)), left)] == margin
+    assert POLICIES["paper"].choose_margin(margins, chances, np.ones((1, 6)), left) == 0

@@ -3,8 +3,8 @@ import math
 import pytest
 import torch
 
-from dabo.bins import Bins
-from dabo.scale import LIMIT, Scale
+from dabo._models.bins import Bins
+from dabo._models.scale import LIMIT, Scale
 
 
 def curves(*rows):

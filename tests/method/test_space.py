@@ -1,16 +1,20 @@
 import json
 import math
 import random
+import threading
+import warnings
 
 import numpy as np
 import pytest
+from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from ray import tune
 from ray.tune.search.sample import Quantized
 from scipy.stats import ks_2samp
 
+from dabo._space.literals import from_json, to_json
+from dabo._space.space import Space
 from dabo.errors import DaboError
-from dabo.literals import from_json, to_json
-from dabo.space import Space
+from dabo.study import Study
 
 NUMERIC = {
     "uniform": tune.uniform(-1, 3),
@@ -51,6 +55,28 @@ def test_samples_follow_rays_distribution(name, rng):
     if space.size:
         assert set(ours) == set(rays)
         assert space.size == len(set(rays))
+
+
+@pytest.mark.parametrize("name", ["uniform", "log", "quniform", "qlog", "logint"])
+def test_samples_are_tunes_own_from_the_same_generator(name):
+    space, ours, tunes = Space({"x": NUMERIC[name]}), *map(np.random.default_rng, (5, 5))
+    expected = [NUMERIC[name].sample(random_state=tunes) for _ in range(50)]
+    assert [space.sample(ours)["x"] for _ in range(50)] == pytest.approx(expected)
+
+
+def test_quantised_values_are_exact_on_every_ray(rng):
+    space = Space({"tenths": tune.quniform(0, 0.3, 0.1), "whole": tune.quniform(1, 3, 1)})
+    configs = [space.sample(rng) for _ in range(100)]
+    assert {config["tenths"] for config in configs} == {0, 0.1, 0.2, 0.3}
+    assert {config["whole"] for config in configs} == {1, 2, 3}
+    assert Space({"x": tune.qrandint(3, 7, 5)}).sample(rng) == {"x": 5}
+
+
+def test_constants_are_neither_copied_nor_evaluated(rng):
+    constants = {"lock": threading.Lock(), "mode": {"eval": "1 / 0"}}
+    space = Space(constants | {"same": tune.sample_from(lambda config: config["lock"])})
+    config = space.perturb(space.sample(rng), rng, 0.1)
+    assert config == constants | {"same": constants["lock"]}
 
 
 def test_perturbing_stays_valid_and_moves_every_key(rng):
@@ -161,6 +187,19 @@ def test_a_space_with_lambdas_must_be_passed_again(domain, rng):
 
 
 @pytest.mark.parametrize(
+    "root",
+    [
+        {"type": "constant", "value": 3},
+        {"type": "dict", "parts": [["x", {"type": "cauchy"}]]},
+        {"type": "dict", "parts": [["x", {"type": "normal", "mean": 0, "deviation": -1}]]},
+    ],
+)
+def test_a_damaged_stored_space_is_refused(root):
+    with pytest.raises(DaboError, match="damaged"):
+        Space.from_json({"version": 1, "root": root})
+
+
+@pytest.mark.parametrize(
     ("spec", "message"),
     [
         ([1, 2], "must be a dict"),
@@ -175,3 +214,45 @@ def test_a_space_with_lambdas_must_be_passed_again(domain, rng):
 def test_wrong_spaces_get_a_clear_error(spec, message, rng):
     with pytest.raises(DaboError, match=message):
         Space(spec).sample(rng)
+
+
+@pytest.mark.parametrize(
+    ("distribution", "values"),
+    [
+        (IntDistribution(-1, 2), [-1, 0, 1, 2]),
+        (IntDistribution(3, 9, step=2), [3, 5, 7, 9]),
+        (IntDistribution(-8, 8, step=8), [-8, 0, 8]),
+        (FloatDistribution(-0.2, 0.1, step=0.1), [-0.2, -0.1, 0.0, 0.1]),
+        (FloatDistribution(0.15, 0.35, step=0.1), [0.15, 0.25, 0.35]),
+        (FloatDistribution(0, 2, step=1), [0.0, 1.0, 2.0]),
+        (CategoricalDistribution([None, "a", 2]), [None, "a", 2]),
+    ],
+)
+def test_optunas_discrete_distributions_give_their_values_evenly(distribution, values, rng):
+    space = Space.from_json(json.loads(json.dumps(Space({"x": distribution}).to_json())))
+    configs = [space.sample(rng) for _ in range(600)]
+    moved = [space.perturb(config, rng, 0.2) for config in configs]
+    assert space.size == len(values)
+    for drawn in (configs, moved):
+        texts = [repr(config["x"]) for config in drawn]
+        assert set(texts) == set(map(repr, values))
+        assert min(map(texts.count, set(texts))) > 0.8 * 600 / len(values)
+    assert [space.perturb(config, rng, 0) for config in configs] == configs
+
+
+def test_a_study_of_optunas_distributions_is_saved_and_loaded(tmp_path):
+    space = {"lr": FloatDistribution(1e-6, 1, log=True), "n": IntDistribution(1, 1000, log=True)}
+    study = Study(space, max_t=3, seed=0)
+    study.save(tmp_path / "study.json")
+    configs = [study.ask().config for _ in range(40)]
+    assert Study.load(tmp_path / "study.json").ask().config == configs[0]
+    assert all(1e-6 <= config["lr"] <= 1 and config["n"] in range(1, 1001) for config in configs)
+    assert np.median([config["lr"] for config in configs]) < 0.1
+
+
+def test_a_range_written_as_a_tuple_is_pointed_out_if_nothing_varies():
+    with pytest.warns(UserWarning, match="nothing in the space varies: 'train/lr'"):
+        Study({"name": "a", "train": {"lr": (1e-4, 1e-1)}})
+    with warnings.catch_warnings(action="error"):
+        Study({"betas": (0.9, 0.99), "lr": tune.uniform(0, 1)})
+        Study({"lr": 0.1})

@@ -7,7 +7,7 @@ import torch
 from ray import tune
 
 from dabo import DaboError, Study
-from dabo.network import DAPFN
+from dabo._models.dapfn.network import DAPFN
 
 SPACE = {"x": tune.uniform(0, 1), "rate": tune.uniform(0, 1)}
 
@@ -43,12 +43,14 @@ def test_a_larger_budget_reopens_a_finished_study(toy):
     assert study.spent == 30
 
 
-@pytest.mark.parametrize("candidates", [64, None])
-def test_with_no_budget_it_ends_by_itself_with_the_leader_trained(toy, candidates):
-    study = Study(SPACE, max_t=20, candidates=candidates and toy.pool(candidates), seed=0)
+@pytest.mark.parametrize(("candidates", "doubt"), [(64, 0.002), (None, 0.002), (64, None)])
+def test_with_no_budget_it_ends_by_itself_with_the_leader_trained(toy, scripted, candidates, doubt):
+    knows = doubt and scripted(toy.loss, doubt)  # None: the bundled weights
+    pool = candidates and toy.pool(candidates)
+    study = Study(SPACE, max_t=20, candidates=pool, seed=0, model=knows)
     toy.run(study)
     assert study.done
-    assert study.spent < (0.3 if candidates else 0.7) * 64 * 20
+    assert study.spent < 0.3 * 64 * 20
     assert study.trials[study.best.trial].status == "finished"
     assert study.best.value < 0.01
     assert {trial.status for trial in study.trials} <= {"new", "finished", "killed"}
@@ -66,16 +68,30 @@ def test_each_decision_has_its_reason_and_figures(toy):
         assert decision.threshold < decision.forecast[2]
 
 
-@pytest.mark.parametrize(("mode", "factor", "offset"), [("max", -1024, 64), ("min", 2**-40, 0)])
-def test_unit_sign_and_offset_do_not_change_the_jobs(toy, mode, factor, offset):
+@pytest.mark.parametrize(
+    ("mode", "factor", "offset", "log_scale"),
+    [("max", -1024, 64, False), ("min", 2**-40, 0, False), ("max", -1024, 0, None)],
+)
+def test_unit_sign_and_offset_do_not_change_the_jobs(toy, mode, factor, offset, log_scale):
+    # An offset hides that the loss stops at zero, so then neither search may know it.
+    scale = {"log_scale": log_scale, "bounds": (-math.inf, math.inf) if offset else None}
+
     def jobs(mode, factor, offset):
-        study = Study(mode=mode, max_t=10, budget=40, candidates=toy.pool(30), seed=0)
+        study = Study(mode=mode, max_t=10, budget=40, candidates=toy.pool(30), seed=0, **scale)
         # Two told values give the history a spread of its own from the start.
         for trial, value in enumerate([0.9, 0.8]):
             study.tell(trial, 1, factor * value + offset)
         return spans(toy.run(study, lambda c, step: factor * toy.loss(c, step / 10) + offset))
 
     assert jobs(mode, factor, offset) == jobs("min", 1, 0)
+
+
+@pytest.mark.parametrize("offset", [-1000, -0.5, 1000])
+def test_an_offset_that_hides_the_bound_does_no_harm(toy, offset):
+    pool = toy.pool(30)
+    study = Study(max_t=10, budget=60, candidates=pool, seed=0)
+    toy.run(study, lambda config, step: toy.loss(config, step / 10) + offset)
+    assert toy.loss(study.best.config, 1) <= sorted(toy.loss(config, 1) for config in pool)[2]
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -191,9 +207,36 @@ def test_a_faulty_forecaster_warns_once_and_the_search_goes_on(toy, monkeypatch)
     assert study.best.step == 20
     assert study.best.value < 0.05
     assert study.spent < 0.4 * 40 * 20
+    for decision in study.decisions:
+        assert "%" not in decision.reason
+        assert decision.chance is decision.threshold is decision.forecast is None
+    with pytest.raises(DaboError, match="forecaster has failed"):
+        study.forecast(0, 21)
 
 
-def test_torchs_random_state_and_threads_are_left_alone(toy):
+@pytest.mark.parametrize("end", ["kill", "finish", "diverge"])
+def test_a_trial_that_has_ended_cannot_be_claimed(toy, end):
+    study = Study(max_t=20, candidates=toy.pool(3), seed=0)
+    study.tell(0, 1, 1.0)
+    study.tell(0, 2, math.nan if end == "diverge" else 1.0)
+    getattr(study, end, study.kill)(0)
+    status, events = study.trials[0].status, len(study.record.events)
+    with pytest.raises(DaboError, match=f"trial 0 is {status}"):
+        study.claim(0)
+    assert (study.trials[0].status, len(study.record.events)) == (status, events)
+
+
+def test_only_a_reported_step_is_certain(toy):
+    study = Study(max_t=20, candidates=toy.pool(3), seed=0)
+    for step, value in [(4, 1.0), (8, 0.6), (16, 0.5)]:
+        study.tell(0, step, value)
+    assert study.forecast(0, 8).quantile(0.05) == study.forecast(0, 8).quantile(0.95) == 0.6
+    for step in (2, 6, 12, 20):
+        assert study.forecast(0, step).quantile(0.05) < study.forecast(0, step).quantile(0.95)
+
+
+def test_torchs_random_state_and_threads_are_left_alone(toy, request):
+    request.addfinalizer(lambda: torch.set_num_threads(1))
     torch.set_num_threads(2)
     before = torch.get_rng_state()
     toy.run(Study(SPACE, max_t=5, budget=8, seed=0))
@@ -208,6 +251,7 @@ def test_torchs_random_state_and_threads_are_left_alone(toy):
         ({"max_t": 0}, "max_t must be"),
         ({"max_t": math.inf}, "max_t must be"),
         ({"budget": 2.5}, "budget must be"),
+        ({"thoroughness": 0}, "thoroughness must be"),
         ({"seed": -1}, "seed must be"),
         ({"max_t": 5, "grace_period": 6}, "must not exceed max_t"),
         ({"space": None}, "needs a space"),
@@ -232,3 +276,17 @@ def test_a_wrong_report_is_refused_and_changes_nothing(report, message):
     with pytest.raises(DaboError, match=message):
         study.tell(*report)
     assert study.trials[0].steps == []
+
+
+def test_an_absurd_length_is_refused():
+    with pytest.raises(DaboError, match="max_t must be at most"):
+        Study(SPACE, max_t=10**30)
+
+
+def test_a_warm_start_near_zero_points_the_first_start_to_its_best(toy):
+    study = Study(max_t=20, budget=40, candidates=toy.pool(64), seed=0)
+    for config in [{"x": 0.7, "rate": 1.0}, *toy.pool(20, seed=1)]:
+        earlier = study.add(config)
+        for step in range(1, 21):
+            study.tell(earlier, step, toy.loss(config, step / 20))
+    assert abs(study.ask().config["x"] - 0.7) < 0.15

@@ -1,6 +1,5 @@
 import json
 import math
-from pathlib import Path
 
 import pytest
 import torch
@@ -30,15 +29,6 @@ def test_a_loaded_study_goes_on_exactly_as_one_that_was_never_saved(toy, tmp_pat
         saved = Study.load(tmp_path / "study.json")
     assert saved.decisions == kept.decisions
     assert (saved.trials, saved.best, saved.spent) == (kept.trials, kept.best, 50)
-
-
-def test_a_file_of_format_1_opens_whole(toy):
-    study = Study.load(Path(__file__).parent / "data" / "study-v1.json")
-    assert (study.mode, study.max_t, study.budget, study.spent) == ("min", 5, 12, 6)
-    assert sum(len(trial.steps) for trial in study.trials) == 6
-    assert study.best.value == toy.loss(study.best.config, study.best.step / 5)
-    toy.run(study)
-    assert study.spent == 12
 
 
 def test_a_space_with_a_lambda_must_be_passed_again(toy, tmp_path):

@@ -3,9 +3,11 @@ import math
 import numpy as np
 import pytest
 
-from dabo.grid import step_grid
-from dabo.timeline import Timeline, timeline_of
-from dabo.trials import Ledger, Trial
+from dabo import Study
+from dabo._engine.events import Report
+from dabo._engine.timeline import Timeline, timeline_of
+from dabo._engine.warping import Warping
+from dabo._models.grid import step_grid
 
 
 def test_every_grid_rises_strictly_to_max_t():
@@ -23,35 +25,32 @@ def test_a_short_trial_is_read_at_every_report():
     assert step_grid(300, stride=100).tolist() == [100, 200, 300]
 
 
+def curve(steps, values):
+    reports = [Report(step, value, 0, None) for step, value in zip(steps, values, strict=True)]
+    row, reached = Timeline(6, 1, True).curve(reports)
+    return row[:reached]
+
+
 def test_gaps_are_interpolated_and_the_sign_applied():
-    row, reached = Timeline(6, 1, True).curve(Trial({}, steps=[2, 4], values=[1.0, 3.0]), -1)
-    assert row[:reached].tolist() == [-1, -1, -2, -3]
+    assert Warping(-1).losses(curve([2, 4], [1.0, 3.0])).tolist() == [-1, -1, -2, -3]
 
 
 def test_a_curve_is_nan_from_its_divergence_on():
-    trial = Trial({}, steps=[1, 3, 4], values=[1.0, math.inf, 0.5], diverged_at=3)
-    row, reached = Timeline(6, 1, True).curve(trial, 1)
-    assert row[:reached].tolist() == pytest.approx([1, 1, math.nan, math.nan], nan_ok=True)
-
-
-def ledger_with(*ended, running=0):
-    ledger = Ledger(1)
-    for length in (*ended, running):
-        trial = ledger.add(Trial({}))
-        for step in range(1, length + 1):
-            ledger.record(trial, step, 1.0, 1)
-        ledger.set_status(trial, "finished" if trial < len(ended) else "paused")
-    return ledger
+    row = curve([1, 3, 4], [1.0, math.inf, 0.5])
+    assert row.tolist() == pytest.approx([1, 1, math.nan, math.nan], nan_ok=True)
 
 
 @pytest.mark.parametrize(
-    ("ledger", "length", "known"),
-    [
-        (ledger_with(running=20), 64, False),
-        (ledger_with(3), 16, False),
-        (ledger_with(3, 30, 30), 30, True),
-        (ledger_with(5, 5, running=20), 64, False),
-    ],
+    ("ended", "running", "length", "known"),
+    [([], 20, 64, False), ([3], 0, 16, False), ([3, 30, 30], 0, 30, True), ([5, 5], 20, 64, False)],
 )
-def test_the_length_is_learned_only_from_ends_that_bear_each_other_out(ledger, length, known):
-    assert timeline_of(ledger, None) == Timeline(length, 1, known)
+def test_the_length_is_learned_only_from_ends_that_bear_each_other_out(
+    ended, running, length, known
+):
+    study = Study(candidates=[{}] * (len(ended) + 1))
+    for trial, steps in enumerate([*ended, running]):
+        for step in range(1, steps + 1):
+            study.tell(trial, step, 1.0, charge=True)
+    for trial in range(len(ended)):
+        study.finish(trial)
+    assert timeline_of(study.record, study.policy) == Timeline(length, 1, known)

@@ -20,6 +20,7 @@ from ray import tune
 from ray.tune.search import BasicVariantGenerator
 
 from dabo import DABOScheduler
+from dabo._engine.forecaster import NetworkForecaster
 from dabo.local_ray import start_ray
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
@@ -160,14 +161,15 @@ class Outcome:
         return Counter(trial.fate for trial in self.record.trials if not trial.earlier)
 
     def assert_nothing_wasted_or_lost(self):
-        """Each step was trained once, and is in Tune's logs and in the record."""
+        """Each step was trained once and is in the logs and the record. Every trial has trained."""
         for trial in self.record.trials:
             expected = list(range(1, len(self.trained.get(trial.id, [])) + 1))
             if not trial.earlier:
                 assert self.trained.get(trial.id, []) == expected
                 assert len(trial.reports) == len(expected)
-                logged = self.analysis.trial_dataframes[trial.id]
+                logged = self.analysis.trial_dataframes.get(trial.id, {})
                 assert list(logged.get("training_iteration", [])) == expected
+        assert {trial.trial_id for trial in self.analysis.trials} == set(self.trained)
         assert {trial.status for trial in self.analysis.trials} == {"TERMINATED"}
 
 
@@ -175,23 +177,39 @@ class Outcome:
 ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
 
-@pytest.fixture(scope="module")
-def shared_ray():
-    with ExitStack() as stack:
-        yield stack
+SHARED_RAY = ExitStack()
+"""Starting one costs as much as two tests, so this folder's tests share it."""
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(item, nextitem):
+    if nextitem is None or nextitem.path.parent != item.path.parent:
+        SHARED_RAY.close()
 
 
 @pytest.fixture
-def two_cpus(shared_ray):
-    """One Ray for the module, replaced if a test left it short of CPUs. A run that is cut off
-    withdraws its placement groups, whose resources Ray may then never free."""
+def no_ray():
+    SHARED_RAY.close()
+
+
+@pytest.fixture
+def two_cpus():
+    """The shared Ray, replaced if a test left it short of CPUs. A run that is cut off withdraws
+    its placement groups, whose resources Ray may then never free."""
     deadline = time.monotonic() + 10
     while ray.is_initialized() and time.monotonic() < deadline:
         if ray.available_resources().get("CPU") == 2:
             return
         time.sleep(0.05)
-    shared_ray.close()
-    shared_ray.enter_context(start_ray(num_cpus=2, num_gpus=1, log_to_driver=False))
+    SHARED_RAY.close()
+    SHARED_RAY.enter_context(start_ray(num_cpus=2, num_gpus=1, log_to_driver=False))
+
+
+@pytest.fixture
+def foresight(scripted, monkeypatch):
+    """Forecasts that know the lab's curves of 12 steps, for tests that rely on good choices."""
+    knows = scripted(lambda config, share: loss_at(config["x"], 12 * share))
+    monkeypatch.setattr(NetworkForecaster, "posterior", knows.posterior)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """A cluster that grows and loses a node while the run goes on."""
 
 import tempfile
+import time
 
 import pytest
 import ray
@@ -12,7 +13,7 @@ from dabo.local_ray import loopback, start_ray
 
 
 @pytest.fixture
-def cluster():
+def cluster(no_ray):
     # Its own folder, so that no `ray.init()` elsewhere takes it for the machine's cluster.
     with loopback(), tempfile.TemporaryDirectory() as folder:
         head = {"num_cpus": 1, "include_dashboard": False, "temp_dir": folder}
@@ -32,6 +33,8 @@ def test_a_new_node_is_used_and_a_lost_one_costs_at_most_a_step(cluster, bare_la
         def on_trial_result(self, iteration, trials, **info):
             self.node = self.node or cluster.add_node(num_cpus=1)
             self.together += sum(trial.status == "RUNNING" for trial in trials) == 2
+            if not self.together:  # the budget must outlast the new worker's start
+                time.sleep(2)
             if self.together == 8 and not self.lost:
                 cluster.remove_node(self.node, allow_graceful=False)
                 self.lost = True

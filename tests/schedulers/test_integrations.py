@@ -1,4 +1,4 @@
-"""Searchers, warm starts and loggers."""
+"""Warm starts and loggers."""
 
 from pathlib import Path
 
@@ -10,57 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from dabo import DaboError, DABOScheduler
 
 
-def test_own_searcher_proposes_from_the_whole_space(lab):
-    space = {
-        "x": tune.uniform(0, 1),
-        "kind": tune.choice([int, float]),
-        "nested": {"depth": tune.randint(1, 5), "double": tune.sample_from(lambda c: 2 * c["x"])},
-    }
-    scheduler = DABOScheduler(max_t=6, budget=60, seed=0)
-    options = {"config": space, "num_samples": -1, "search_alg": scheduler.searcher()}
-    run = lab.run(lab.function(), scheduler, **options)
-    run.assert_nothing_wasted_or_lost()
-    assert run.record.spent == 60
-    assert run.fates["never started"] <= 1
-    for trial in run.analysis.trials:
-        assert trial.config["kind"] in (int, float)
-        assert trial.config["nested"]["double"] == 2 * trial.config["x"]
-    assert scheduler.best.value < lab.loss_at(0.3, 6) + 0.03
-
-
-def test_own_searcher_stops_at_num_samples(lab):
-    scheduler = DABOScheduler(max_t=4, budget=100, seed=0)
-    run = lab.run(lab.function(), scheduler, num_samples=3, search_alg=scheduler.searcher())
-    assert run.fates == {"finished": 3}
-
-
-def test_optuna_hears_the_last_result_of_every_started_trial(lab):
-    from ray.tune.search.optuna import OptunaSearch
-
-    search = OptunaSearch(seed=0, points_to_evaluate=[{"x": 0.99}, {"x": 0.98}])
-    scheduler = DABOScheduler(max_t=6, budget=40, seed=0)
-    options = {"search_alg": search, "num_samples": 100, "max_concurrent_trials": 1}
-    run = lab.run(lab.function(), scheduler, **options)
-    run.assert_nothing_wasted_or_lost()
-    assert run.record.spent == 40
-    assert all(trial.reports for trial in run.record.trials[:2])
-    assert len(run.record.trials) < 50
-    heard = {t.params["x"]: t.value for t in search._ot_study.trials if t.state.name == "COMPLETE"}
-    assert heard == {t.config["x"]: t.reports[-1].value for t in run.record.trials if t.reports}
-
-
-def test_hyperopt(lab):
-    from ray.tune.search.hyperopt import HyperOptSearch
-
-    search = HyperOptSearch(random_state_seed=0, points_to_evaluate=[{"x": 0.99}, {"x": 0.98}])
-    run = lab.run(lab.function(), DABOScheduler(max_t=6, seed=0), search_alg=search, num_samples=24)
-    run.assert_nothing_wasted_or_lost()
-    assert [trial.required for trial in run.record.trials[:3]] == [True, True, False]
-    losses = [loss for loss in search._hpopt_trials.losses() if loss is not None]
-    assert sorted(losses) == sorted(t.reports[-1].value for t in run.record.trials if t.reports)
-
-
-def test_warm_start_from_an_asha_experiment(lab):
+def test_warm_start_from_an_asha_experiment(lab, foresight):
     earlier = tune.run(
         lab.function(8, every=0),
         config={"x": tune.grid_search([i / 11 for i in range(12)])},
@@ -80,6 +30,7 @@ def test_warm_start_from_an_asha_experiment(lab):
     assert sum(trial.earlier for trial in run.record.trials) == 12
     assert len(lab.steps()) == run.record.spent == 16
     first = next(decision for decision in run.record.decisions if decision.action == "start")
+    assert first.forecast, "with no earlier curves, the first start would be blind"
     assert abs(run.record.trials[first.trial].config["x"] - 0.3) < 0.2
     assert scheduler.best.step == 8
 
@@ -95,14 +46,15 @@ def test_warm_start_from_an_asha_experiment(lab):
         lab.run(lab.function(), DABOScheduler(warm_start=lab.folder / "nowhere"))
 
 
-def test_a_resumed_trial_is_one_unbroken_run_in_tensorboard_and_mlflow(lab, monkeypatch):
+@pytest.mark.slow
+def test_a_resumed_trial_is_one_unbroken_run_in_tensorboard_and_mlflow(lab, foresight, monkeypatch):
     from mlflow import MlflowClient
     from ray.air.integrations.mlflow import MLflowLoggerCallback
 
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
     uri = (lab.folder / "mlflow").as_uri()
     callbacks = [MLflowLoggerCallback(uri, experiment_name="dabo")]
-    scheduler = DABOScheduler(max_t=12, budget=50, seed=0)
+    scheduler = DABOScheduler(max_t=12, budget=50, seed=0, propose=False)
     options = {"num_samples": 60, "callbacks": callbacks, "search_alg": lab.best_first()}
     run = lab.run(lab.function(), scheduler, **options)
     assert run.actions["resume"]

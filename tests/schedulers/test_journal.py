@@ -3,8 +3,7 @@
 import pytest
 from pyarrow import fs
 
-from dabo.record import DamagedRecordError, read_events
-from dabo.schedulers.tune.journal import Journal
+from dabo._storage.run_record import DamagedRecordError, Journal, read_events
 
 
 @pytest.fixture(params=["appends", "rewrites"])
@@ -17,8 +16,7 @@ def storage(request, tmp_path):
 
 def write(journal, numbers):
     for number in numbers:
-        journal.write({"number": number, "padding": "x" * 1000})
-        journal.flush()
+        journal.write([{"number": number, "padding": "x" * 1000}])
 
 
 def numbers(storage):

@@ -1,21 +1,24 @@
 """What users of other schedulers ran into. Numbers are ray-project/ray issues unless named.
 
-Sparse and missing checkpoints (27170) are in test_pausing.py, restores (30838, 39900) in
-test_restoring.py, and the summary (syne-tune 445) in test_scheduler.py.
+Sparse and missing checkpoints (27170) are in test_one_path.py, restores (30838, 39900) in
+test_restoring.py, odd reports (5501, 6659, 15876, neps 123) in test_reports.py, and the summary
+(syne-tune 445) in test_scheduler.py. Those that the driver settles alone (30265, 44256, optuna
+1447, 2441 and 2954) are in tests/method/test_driver.py.
 """
 
-import math
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
+import ray
 from ray import tune
 
 from dabo import DABOScheduler
-from dabo.schedulers.tune import best_step, dispatcher
-from dabo.schedulers.tune.dispatcher import Dispatcher
+from dabo._engine.driver import Driver
+from dabo.policy import POLICIES
+from dabo.schedulers.tune import best_step
 
 
 def interleaving(**arguments):
@@ -26,13 +29,14 @@ def grid(*values):
     return {"config": {"x": tune.grid_search(list(values))}, "num_samples": 1}
 
 
-@pytest.mark.parametrize("samples", [1, 2])
+@pytest.mark.parametrize("samples", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_14500_the_run_ends_whatever_the_sample_count(lab, samples):
     run = lab.run(lab.function(5), DABOScheduler(budget=1000, seed=0), num_samples=samples, slots=2)
     run.assert_nothing_wasted_or_lost()
     assert run.fates == {"finished": samples}
 
 
+@pytest.mark.slow
 def test_26529_a_concurrency_limit_counts_only_running_trials(lab):
     train = lab.function(seconds=lambda config: 0.05)
     scheduler = DABOScheduler(max_t=8, budget=48, seed=0)
@@ -42,54 +46,7 @@ def test_26529_a_concurrency_limit_counts_only_running_trials(lab):
     assert run.record.spent == 48
 
 
-def test_30265_44256_a_good_paused_trial_resumes_ahead_of_200_fresh_ones(lab):
-    run = lab.run(lab.function(), DABOScheduler(max_t=12, budget=70, seed=0), num_samples=230)
-    assert run.fates["never started"] > 150
-    order = [row["trial"] for row in lab.steps()]
-    turns = [trial for i, trial in enumerate(order) if i == 0 or order[i - 1] != trial]
-    assert len(turns) > len(set(turns))
-    run.assert_nothing_wasted_or_lost()
-
-
-def test_5501_a_step_that_repeats_or_goes_back_counts_once(lab):
-    epochs = [1, 2, 2, 1, 3, 4, 4, 5]
-
-    def report(config, step):
-        return {"loss": lab.loss_at(config["x"], step), "epoch": epochs[step - 1]}
-
-    scheduler = DABOScheduler(time_attr="epoch", max_t=5, budget=15, seed=0)
-    run = lab.run(lab.function(8, report=report), scheduler, num_samples=3)
-    for trial in run.record.trials:
-        assert [each.step for each in trial.reports] == [1, 2, 3, 4, 5]
-    assert run.record.spent == 15
-    assert run.warnings == []
-
-
-def test_6659_nan_or_infinity_ends_only_that_trial(lab):
-    def report(config, step):
-        bad = {0.1: math.nan, 0.2: -math.inf, 0.9: math.inf}.get(config["x"])
-        return {"loss": lab.loss_at(config["x"], step) if bad is None else bad}
-
-    run = lab.run(lab.function(report=report), **grid(0.1, 0.2, 0.3, 0.5, 0.9))
-    fates = {trial.config["x"]: (trial.fate, trial.step) for trial in run.record.trials}
-    assert fates[0.1] == fates[0.2] == fates[0.9] == ("diverged", 1)
-    assert fates[0.3] == ("finished", 12)
-    forecasts = [decision.forecast for decision in run.record.decisions if decision.forecast]
-    assert forecasts
-    assert np.isfinite(forecasts).all()
-
-
-def test_15876_reports_without_the_metric_are_skipped(lab, monkeypatch):
-    monkeypatch.setenv("TUNE_DISABLE_STRICT_METRIC_CHECKING", "1")
-
-    def report(config, step):
-        return [{"loss": lab.loss_at(config["x"], step)}, {"other": 1}, {"loss": None}][step % 3]
-
-    run = lab.run(lab.function(report=report), num_samples=8)
-    assert {each.step for trial in run.record.trials for each in trial.reports} == {3, 6, 9, 12}
-    assert all(steps == list(range(1, len(steps) + 1)) for steps in run.trained.values())
-
-
+@pytest.mark.slow
 def test_9036_num_to_keep_one_works_and_a_lost_checkpoint_costs_only_its_trial(lab):
     lost = []
 
@@ -133,9 +90,24 @@ def test_12122_a_crash_frees_its_slot_and_a_retry_keeps_its_history(lab):
     assert list(run.analysis.trial_dataframes[retried.id].training_iteration) == list(range(1, 13))
 
 
-def test_endless_samples_that_all_fail_end_the_run(lab, monkeypatch):
-    monkeypatch.setattr(dispatcher, "_MOST_FAILURES", 2)
-    scheduler = DABOScheduler(max_t=5, budget=20, seed=0)
+@pytest.mark.slow
+def test_a_worker_that_dies_as_it_changes_hands_costs_no_trial(lab):
+    class KillFreedWorker(tune.Callback):
+        def on_trial_complete(self, iteration, trials, trial, **info):
+            if trial is trials[0]:
+                ray.kill(trial.temporary_state.ray_actor)
+
+    options = {"max_failures": 1, "callbacks": [KillFreedWorker()], **grid(0.3, 0.4)}
+    run = lab.run(lab.function(), DABOScheduler(max_t=2, grace_period=2), **options)
+    assert run.analysis.trials[1].num_failures
+    assert run.fates == {"finished": 2}
+    run.assert_nothing_wasted_or_lost()
+
+
+@pytest.mark.slow
+def test_endless_samples_that_all_fail_end_the_run(lab):
+    policy = replace(POLICIES["default"], most_unreported=2, endless_pool=(8, 8))
+    scheduler = DABOScheduler(max_t=5, budget=20, seed=0, policy=policy)
     run = lab.run(lambda config: 1 / 0, scheduler, num_samples=-1, raise_on_failed_trial=False)
     assert run.fates["failed"] == 2
 
@@ -150,43 +122,8 @@ def test_45021_the_best_steps_value_and_checkpoint_survive_overfitting(lab):
             assert Path(folder, "step").read_text() == "4"
 
 
-@pytest.mark.parametrize("every", [1, 0], ids=["pausing", "stop-only"])
-def test_optuna_1447_one_bad_report_is_not_fatal(lab, every):
-    def report(config, step):
-        spike = 5 * (config["x"] == 0.3 and step == 4)
-        return {"loss": lab.loss_at(config["x"], step) + spike}
-
-    run = lab.run(lab.function(report=report, every=every), **grid(0.7, 0.3, 0.6, 0.8, 0.9))
-    assert run.record.best()[0].config == {"x": 0.3}
-
-
-def test_optuna_1447_a_slow_start_is_not_fatal(lab):
-    def report(config, step):
-        slow = 1.25 * math.exp(-((step / 5) ** 2))
-        return {"loss": slow if config["x"] == 0.1 else 0.4 + lab.loss_at(config["x"], step) / 2}
-
-    scheduler = DABOScheduler(max_t=12, budget=40, seed=0)
-    run = lab.run(lab.function(report=report), scheduler, **grid(0.3, 0.1, 0.5, 0.7, 0.9))
-    assert run.record.best()[0].config == {"x": 0.1}
-
-
-def test_optuna_2441_2954_an_early_end_fixes_no_horizon_and_every_stop_has_a_reason(lab):
-    full = lab.function()
-    short = lab.function(2)
-    run = lab.run(
-        lambda config: (short if config["x"] == 0.25 else full)(config),
-        DABOScheduler(seed=0),
-        **grid(0.25, 0.3, 0.6, 0.8, 0.9, 1.0),
-    )
-    assert (run.record.trials[0].fate, run.record.trials[0].step) == ("finished", 2)
-    assert run.record.best()[1].step == 12
-    killed = [trial for trial in run.record.trials if trial.fate == "killed"]
-    assert killed
-    assert all("chance" in trial.reason for trial in killed)
-    assert all(trial.reason for trial in run.record.trials)
-
-
-def test_optuna_2794_under_a_time_budget_seconds_count(lab):
+@pytest.mark.slow
+def test_optuna_2794_under_a_time_budget_seconds_count(lab, foresight):
     # Step times are reported, not slept, so that the load on the machine cannot blur them.
     def report(config, step):
         seconds = 20.0 if config["slow"] else 1.0
@@ -197,10 +134,11 @@ def test_optuna_2794_under_a_time_budget_seconds_count(lab):
     options = {"config": space, "num_samples": 100, "time_budget_s": 100_000}
     run = lab.run(lab.function(report=report), scheduler, **options)
     on_slow = sum(trial.step for trial in run.record.trials if trial.config["slow"])
-    assert on_slow < 90 / 2
+    assert on_slow < 90 / 3
     assert {t.config["slow"] for t in run.record.trials if t.fate == "finished"} == {False}
 
 
+@pytest.mark.slow
 def test_a_time_budget_ends_endless_samples_with_a_reason_for_each(lab, capsys):
     run = lab.run(lab.function(seconds=lambda config: 0.1), num_samples=-1, time_budget_s=5)
     assert run.record.settings["complete"]
@@ -209,15 +147,15 @@ def test_a_time_budget_ends_endless_samples_with_a_reason_for_each(lab, capsys):
     assert "DABO finished" in capsys.readouterr().out
 
 
-def test_syne_tune_614_checkpoints_do_not_fill_the_disk(lab):
+def test_syne_tune_614_checkpoints_do_not_fill_the_disk(lab, foresight):
     most = []
 
     class CountCheckpoints(tune.Callback):
         def on_trial_result(self, iteration, trials, trial, result, **info):
             most.append(len(list(Path(trial.path).glob("checkpoint_*"))))
 
-    scheduler = DABOScheduler(max_t=12, seed=0, delete_checkpoints=True)
-    run = lab.run(lab.function(), scheduler, num_samples=24, callbacks=[CountCheckpoints()])
+    scheduler = DABOScheduler(max_t=12, seed=0, delete_checkpoints=True, start_all=True)
+    run = lab.run(lab.function(), scheduler, num_samples=12, callbacks=[CountCheckpoints()])
     run.assert_nothing_wasted_or_lost()
     assert max(most) <= 3  # the best step's, the latest, and the one being reported
     kept = list(Path(lab.experiment).glob("*/checkpoint_*"))
@@ -232,29 +170,18 @@ def test_syne_tune_59_a_trial_chosen_while_it_is_saving_is_not_lost(lab, monkeyp
             return super().save_checkpoint(checkpoint_dir)
 
     chosen_while_saving = []
-    release = Dispatcher.release
+    report = Driver.report
 
-    def release_and_choose_again(self, index):
-        release(self, index)
-        if not self._ledger.record.trials[index].fate:
-            self._ledger.claim(index)
-            self._busy[index] = self._pool.trials[index]
-            self._leaving.discard(index)
-            chosen_while_saving.append(index)
+    def pause_and_choose_again(self, trial, result):
+        answer = report(self, trial, result)
+        if answer == "pause" and not self._state.trials[trial].fate:
+            self._search.claim(trial)
+            self.running.append(trial)
+            chosen_while_saving.append(trial)
+        return answer
 
-    monkeypatch.setattr(Dispatcher, "release", release_and_choose_again)
+    monkeypatch.setattr(Driver, "report", pause_and_choose_again)
     run = lab.run(SlowToSave, interleaving(max_t=4, budget=8), **grid(0.9, 0.3))
     assert chosen_while_saving
     assert run.record.spent == 8
     run.assert_nothing_wasted_or_lost()
-
-
-def test_neps_123_a_step_counter_may_start_at_zero(lab):
-    train = lab.function(report=lambda c, n: {"loss": lab.loss_at(c["x"], n), "epoch": n - 1})
-    scheduler = DABOScheduler(time_attr="epoch", max_t=7, budget=30, seed=0)
-    run = lab.run(train, scheduler)
-    run.assert_nothing_wasted_or_lost()
-    assert sum(map(len, run.trained.values())) == 30
-    assert max(map(len, run.trained.values())) == 8
-    assert scheduler.best.step == 7
-    assert run.warnings == []

@@ -1,12 +1,14 @@
 import os
 from pathlib import Path
 
+import pytest
 import ray
 
 from dabo.local_ray import start_ray
 
 
-def test_ray_stays_on_loopback_and_can_be_started_twice():
+@pytest.mark.slow
+def test_ray_stays_on_loopback_and_can_be_started_twice(no_ray):
     before = dict(os.environ)
     for _ in range(2):
         with start_ray(1):

@@ -1,14 +1,13 @@
-"""Every kind of trainable that Tune's PAUSE would hurt."""
+"""Every kind of trainable that Tune's PAUSE would hurt.
 
-import math
+Missing and sparse checkpoints are in test_one_path.py, and in tests/method/test_driver.py.
+"""
 
-import numpy as np
 import pytest
 import ray
 from ray import tune
 
 from dabo import DABOScheduler
-from dabo.schedulers.tune.restarts import RestartDetector
 
 
 def interleaving(**arguments):
@@ -16,33 +15,8 @@ def interleaving(**arguments):
     return DABOScheduler(**{"max_t": 12, "budget": 48, "start_all": True, "seed": 0, **arguments})
 
 
-def test_function_without_checkpoints_is_never_paused_and_warns_once(lab):
-    run = lab.run(lab.function(every=0), num_samples=16)
-    run.assert_nothing_wasted_or_lost()
-    assert not run.actions["pause"]
-    assert run.fates["killed"]
-    assert len(run.warnings) == 1
-    assert "saves no checkpoints" in run.warnings[0]
-
-
-def test_sparse_checkpoints_are_the_only_places_to_pause(lab):
-    run = lab.run(lab.function(every=3), interleaving(budget=60), num_samples=8)
-    run.assert_nothing_wasted_or_lost()
-    pauses = [decision.step for decision in run.record.decisions if decision.action == "pause"]
-    assert pauses
-    assert all(step % 3 == 0 for step in pauses)
-    assert run.warnings == []
-
-
-def test_a_checkpoint_only_at_the_end_does_not_prevent_kills(lab):
-    run = lab.run(lab.function(every=12, loads=False), DABOScheduler(seed=0), num_samples=16)
-    run.assert_nothing_wasted_or_lost()
-    assert not run.actions["pause"]
-    assert run.record.spent < 16 * 12 / 2
-
-
-@pytest.mark.parametrize("has_counter", [True, False])
-def test_function_that_saves_but_never_loads_is_noticed(lab, has_counter):
+@pytest.mark.parametrize("has_counter", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_function_that_saves_but_never_loads_is_noticed(lab, foresight, has_counter):
     def report(config, step):
         return {"loss": lab.loss_at(config["x"], step)} | ({"epoch": step} if has_counter else {})
 
@@ -65,12 +39,13 @@ def test_function_that_saves_but_never_loads_is_noticed(lab, has_counter):
 
 
 def test_class_without_save_checkpoint_is_stop_only(lab):
-    run = lab.run(lab.trainable_class(saves=False))
+    run = lab.run(lab.trainable_class(saves=False), num_samples=4)
     run.assert_nothing_wasted_or_lost()
     assert not run.actions["pause"]
     assert len(run.warnings) == 1
 
 
+@pytest.mark.slow
 def test_class_without_reset_config_survives_reuse_actors(lab):
     scheduler = DABOScheduler(max_t=2, budget=4, start_all=True, seed=0)
     run = lab.run(lab.trainable_class(resets=False), scheduler, num_samples=2)
@@ -80,8 +55,10 @@ def test_class_without_reset_config_survives_reuse_actors(lab):
     assert "reset_config" in run.warnings[0]
 
 
-@pytest.mark.parametrize("kind", ["function", "trainable_class"])
-def test_a_switch_waits_for_the_freed_worker_and_asks_ray_for_nothing(lab, kind):
+@pytest.mark.parametrize(
+    "kind", ["function", pytest.param("trainable_class", marks=pytest.mark.slow)]
+)
+def test_a_switch_waits_for_the_freed_worker_and_asks_ray_for_nothing(lab, foresight, kind):
     # A request that is withdrawn at once can cost the cluster its CPU for good.
     before = len(ray.util.placement_group_table())
     run = lab.run(getattr(lab, kind)(), interleaving(), slots=2, max_concurrent_trials=1)
@@ -128,40 +105,3 @@ def test_ray_train_inside_a_trial_is_stop_only(lab):
     assert [len(trial.starts) for trial in run.record.trials] == [1, 1]
     assert run.record.best()[1].step == 4
     assert "saves no checkpoints" in run.warnings[0]
-
-
-def resumes_until_caught(curve, *, loads, extra=lambda step: {}, trials=40):
-    """Each trial runs 4 steps, is paused, and runs 3 more."""
-    detector = RestartDetector("training_iteration", "min")
-    for trial in range(trials):
-        steps = [1, 2, 3, 4, *([5, 6, 7] if loads else [1, 2, 3])]
-        for iteration, step in enumerate(steps, start=1):
-            result = {"training_iteration": iteration, **extra(step)}
-            if detector.observe(trial, curve(trial, step), result):
-                return trial + 1
-            if iteration == 4:
-                detector.paused(trial)
-    return None
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_a_noisy_curve_that_starts_over_is_caught(seed):
-    rng = np.random.default_rng(seed)
-
-    def curve(trial, step):
-        return math.exp(-step / 3) + rng.normal(0, 0.02)
-
-    assert resumes_until_caught(curve, loads=False) <= 4
-    assert resumes_until_caught(curve, loads=True) is None
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_noise_plateaus_and_constants_are_not_taken_for_restarts(seed):
-    rng = np.random.default_rng(seed)
-    for curve in (
-        lambda trial, step: rng.normal(),
-        lambda trial, step: float(trial),
-        lambda trial, step: rng.integers(9, 12) / 100,
-    ):
-        extra = lambda step: {"steps_per_epoch": 100, "epoch": step // 3}  # noqa: E731
-        assert resumes_until_caught(curve, loads=True, extra=extra) is None

@@ -24,7 +24,12 @@ from dabo.local_ray import start_ray
 with start_ray(2), open(sys.argv[1], "rb") as job:
     pickle.load(job)()
 """
-SPACE = {"x": tune.uniform(0, 1), "derived": tune.sample_from(lambda: np.random.rand())}
+SPACE = {
+    "x": tune.uniform(0, 1),
+    "kind": tune.choice([int, float]),
+    "drawn": tune.sample_from(lambda: np.random.rand()),
+}
+DERIVED = SPACE | {"drawn": tune.sample_from(lambda config: 2 * config["x"])}
 
 
 class SignalDriver(tune.Callback):
@@ -43,7 +48,7 @@ class SignalDriver(tune.Callback):
 def tuner(lab, train, scheduler, *, storage=None, searcher=False, samples=16, **run_options):
     return tune.Tuner(
         train,
-        param_space=SPACE,
+        param_space=run_options.pop("space", SPACE),
         tune_config=tune.TuneConfig(
             metric="loss",
             mode="min",
@@ -86,20 +91,25 @@ def assert_went_on(before, after, results):
             assert list(result.metrics_dataframe.training_iteration) == list(range(1, new.step + 1))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("propose", [True, False])
 def test_kill_9_loses_no_curve_and_overspends_at_most_a_step_per_trial(
-    lab, run_python, monkeypatch
+    lab, run_python, monkeypatch, propose
 ):
     monkeypatch.setenv("TUNE_GLOBAL_CHECKPOINT_S", "3600")  # Tune's snapshot is as old as can be
     train = lab.function(8)
-    scheduler = DABOScheduler(max_t=8, budget=50, seed=0)
-    kill_driver_after(32, lab, run_python, train, scheduler, limit=2)
+    scheduler = DABOScheduler(max_t=8, budget=50, seed=0, propose=propose)
+    space = DERIVED if propose else SPACE
+    kill_driver_after(32, lab, run_python, train, scheduler, limit=2, space=space)
     before = read_record(lab.experiment)
     assert before.spent == 32
 
-    results = tune.Tuner.restore(lab.experiment, train, param_space=SPACE).fit()
+    results = tune.Tuner.restore(lab.experiment, train, param_space=space).fit()
 
     after = read_record(lab.experiment)
     assert_went_on(before, after, results)
+    assert after.settings["proposes"] == propose
+    assert len(results) == len(lab.trained())
     assert after.spent == 50
     assert 50 <= len(lab.steps()) <= 52
     assert lab.most_at_once() <= 2
@@ -145,6 +155,7 @@ def interrupted(lab, train, after=18, **options):
     return lab.run(train, scheduler, callbacks=callbacks, **options)
 
 
+@pytest.mark.slow
 def test_ctrl_c_then_resume(lab, capsys):
     train = lab.trainable_class()
     every_step = {"checkpoint_config": tune.CheckpointConfig(checkpoint_frequency=1)}
@@ -163,8 +174,8 @@ def test_ctrl_c_then_resume(lab, capsys):
 @pytest.mark.parametrize(
     "damage",
     [
-        pytest.param(lambda path: path.write_bytes(b"\x00garbage\n" * 9), id="overwritten"),
         pytest.param(lambda path: os.truncate(path, path.stat().st_size // 2), id="cut short"),
+        pytest.param(lambda path: path.write_text("\0?\n"), id="garbled", marks=pytest.mark.slow),
         pytest.param(lambda path: path.unlink(), id="deleted", marks=pytest.mark.slow),
     ],
 )
@@ -187,7 +198,7 @@ def test_a_damaged_record_is_rebuilt_from_the_logs(lab, damage):
 
 def test_a_complete_run_exits_at_once_and_can_be_given_more_budget(lab):
     train = lab.function(8)
-    tuner(lab, train, DABOScheduler(max_t=8, budget=20, seed=0)).fit()
+    tuner(lab, train, DABOScheduler(max_t=8, budget=20, seed=0, propose=False)).fit()
     before = read_record(lab.experiment)
 
     with warnings.catch_warnings():
@@ -205,6 +216,52 @@ def test_a_complete_run_exits_at_once_and_can_be_given_more_budget(lab):
     assert after.spent == len(lab.steps()) == 45
 
 
+@pytest.mark.parametrize(
+    "how", ["restart_errored", pytest.param("resume_errored", marks=pytest.mark.slow)]
+)
+def test_errored_trials_run_again_when_asked(lab, how):
+    broken, space = lab.folder / "disk full", {"x": tune.uniform(0, 1)}
+    broken.touch()
+
+    def crash(config, step):
+        assert step < 3 or not broken.exists()
+
+    train = lab.function(4, before=crash)
+    results = tuner(lab, train, DABOScheduler(max_t=4, seed=0), samples=1, space=space).fit()
+    assert results.num_errors == 1
+    broken.unlink()
+
+    [result] = tune.Tuner.restore(lab.experiment, train, **{how: True}).fit()
+
+    assert (result.error, result.metrics["training_iteration"]) == (None, 4)
+    assert read_record(lab.experiment).spent == len(lab.steps()) == (6 if "restart" in how else 4)
+
+
+@pytest.mark.parametrize(
+    "max_t",
+    ["plan/last", pytest.param(lambda config: config["plan"]["last"], marks=pytest.mark.slow)],
+    ids=["key", "function"],
+)
+def test_bounds_and_each_trials_own_length_survive_a_restore(lab, max_t):
+    last = tune.sample_from(lambda config: config["epochs"] - 1)
+    space = {"x": tune.uniform(0, 1), "epochs": tune.randint(3, 7), "plan": {"last": last}}
+    train = lab.function(report=lambda c, n: {"loss": lab.loss_at(c["x"], n), "epoch": n - 1})
+    scheduler = DABOScheduler(time_attr="epoch", max_t=max_t, bounds=(0.1, 3), budget=8, seed=0)
+    tuner(lab, train, scheduler, space=space, samples=6).fit()
+    set_budget(lab.experiment, 100)
+
+    tune.Tuner.restore(lab.experiment, train, param_space=space).fit()
+
+    record = read_record(lab.experiment)
+    assert len(record.trials) == 6
+    for trial in record.trials:
+        assert trial.fate == "finished"
+        assert lab.trained()[trial.id] == list(range(1, trial.config["epochs"] + 1))
+    later = [d.forecast for d in record.decisions if d.forecast and d.spent > 8]
+    assert 0.1 - 1e-9 <= np.min(later) <= np.max(later) <= 3 + 1e-9
+
+
+@pytest.mark.slow
 def test_resume_with_a_larger_budget_and_reuse_of_the_folder(lab):
     train = lab.function(4)
     lab.run(train, DABOScheduler(max_t=4, budget=8, seed=0), num_samples=-1)

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import pytest
 from ray import tune
-from ray.tune.search import BasicVariantGenerator
 
-import dabo.outlook
 from dabo import DaboError, DABOScheduler
+from dabo._ray import names
 from dabo.record import read_record
-from dabo.schedulers.tune import ray_internals
 
 
-def test_pauses_resumes_and_kills_with_no_step_repeated_and_no_report_lost(lab, capsys):
-    options = {"num_samples": 32, "slots": 2, "search_alg": lab.best_first()}
-    run = lab.run(lab.function(), DABOScheduler(seed=0), **options)
+def test_pauses_resumes_and_kills_with_no_step_repeated_and_no_report_lost(lab, foresight, capsys):
+    options = {"num_samples": 32, "slots": 2, "search_alg": lab.best_first(), "verbose": 1}
+    # For a finite number of samples, a time budget is only a ceiling.
+    scheduler = DABOScheduler(seed=0, propose=False)
+    run = lab.run(lab.function(), scheduler, time_budget_s=3600, **options)
 
     story = [(decision.trial, decision.action) for decision in run.record.decisions]
     resumed = {t for i, (t, action) in enumerate(story) if (t, "pause") in story[:i]
@@ -34,25 +34,33 @@ def test_pauses_resumes_and_kills_with_no_step_repeated_and_no_report_lost(lab, 
     assert run.record.spent < 32 * 12 / 2
     assert run.warnings == []
     assert read_record(lab.experiment).decisions == run.record.decisions
+    points = [trial for trial in run.record.trials if trial.required]
+    assert [trial.config["x"] for trial in points if trial.reports] == [0.27, 0.9, 0.8, 0.7]
+    assert len(run.record.trials) == 32 > len(run.trained)
+    folders = {path.name for path in Path(lab.experiment).iterdir() if path.is_dir()}
+    assert folders - {"dabo"} == {trial.folder for trial in run.record.trials if trial.reports}
 
     summary = capsys.readouterr().out
+    assert "DABO status: unfinished" in summary
+    assert "of the time budget left" in summary
     fates = run.fates
     assert f"{winner.name}: best loss {report.value:.6g} at training_iteration 12" in summary
     assert (
         f"{fates['finished']} finished, {fates['killed']} killed, "
         f"{fates['never started']} never started"
     ) in summary
-    assert f"{run.record.spent} of 384" in summary
-    assert f"{1 - run.record.spent / 384:.0%} saved" in summary
+    assert f"Compute  {run.record.spent} steps" in summary
+    assert "(an estimate), and training each to its end 384" in summary
+    assert f"Saved in {lab.experiment}/{winner.folder}/{winner.checkpoints[12]}\n" in summary
 
 
-def test_class_under_tuner_takes_max_t_from_stop_and_spends_the_budget(lab):
-    scheduler = DABOScheduler(budget=40, seed=0)
+def test_class_under_tuner_takes_max_t_from_stop_and_spends_the_budget(lab, foresight):
+    scheduler = DABOScheduler(budget=40, seed=0, start_all=True)
     results = tune.Tuner(
         tune.with_resources(lab.trainable_class(), {"cpu": 2}),
         param_space={"x": tune.uniform(0, 1), "optimiser": {"kind": tune.choice([int, float])}},
         tune_config=tune.TuneConfig(
-            metric="loss", mode="min", scheduler=scheduler, num_samples=20, reuse_actors=True
+            metric="loss", mode="min", scheduler=scheduler, num_samples=5, reuse_actors=True
         ),
         run_config=tune.RunConfig(
             storage_path=str(lab.folder), stop={"training_iteration": 10}, verbose=0
@@ -68,6 +76,7 @@ def test_class_under_tuner_takes_max_t_from_stop_and_spends_the_budget(lab):
     assert pickle.loads(pickle.dumps(scheduler)).metric == "loss"
 
 
+@pytest.mark.slow
 def test_works_without_actor_reuse(lab):
     scheduler = DABOScheduler(max_t=3, budget=5, seed=0)
     run = lab.run(lab.function(), scheduler, num_samples=2, reuse_actors=False)
@@ -75,110 +84,30 @@ def test_works_without_actor_reuse(lab):
     assert run.record.spent == 5
 
 
-def test_metric_and_mode_on_the_scheduler_in_any_unit(lab):
-    train = lab.function(
-        report=lambda c, step: {"score": {"mean": -1e6 * lab.loss_at(c["x"], step)}}
-    )
-    scheduler = DABOScheduler("score/mean", "max", max_t=8, policy="paper", seed=0)
-    run = lab.run(train, scheduler, metric=None, mode=None)
-    assert max(map(len, run.trained.values())) == 8
-    assert scheduler.best.step == 8
-    assert abs(scheduler.best.config["x"] - 0.3) < 0.2
+def test_metric_mode_and_progress_in_any_unit_with_endless_samples(lab):
+    def report(config, step):
+        return {"score": {"mean": -1e6 * lab.loss_at(config["x"], step)}, "tokens": 500 * step}
 
-
-def test_time_attr_with_a_stride(lab):
-    train = lab.function(report=lambda c, n: {"loss": lab.loss_at(c["x"], n), "tokens": 500 * n})
-    scheduler = DABOScheduler(
-        time_attr="tokens", max_t=4000, budget=15_000, policy="mfpi-random", seed=0
-    )
-    run = lab.run(train, scheduler)
+    lengths = {"time_attr": "tokens", "max_t": 4000, "budget": 15_000}
+    scheduler = DABOScheduler("score/mean", "max", policy="paper", seed=0, **lengths)
+    run = lab.run(lab.function(report=report), scheduler, metric=None, mode=None, num_samples=-1)
     run.assert_nothing_wasted_or_lost()
     assert max(map(len, run.trained.values())) == 8
-    assert 30 <= sum(map(len, run.trained.values())) <= 31
+    assert 30 <= len(lab.steps()) <= 31
+    assert scheduler.best.step == 4000
+    assert scheduler.best.config == run.analysis.get_best_config("score/mean", "max")
 
 
-def test_fractional_time_attr(lab):
-    train = lab.function(report=lambda c, n: {"loss": lab.loss_at(c["x"], n), "epoch": n / 4})
-    scheduler = DABOScheduler(time_attr="epoch", max_t=2, budget=6, seed=0)
-    run = lab.run(train, scheduler)
-    run.assert_nothing_wasted_or_lost()
-    assert sum(map(len, run.trained.values())) == 24
-    assert scheduler.best.step == 2
-
-
-def test_grace_period(lab):
-    run = lab.run(lab.function(), DABOScheduler(max_t=12, grace_period=4, seed=0))
-    assert min(map(len, run.trained.values())) >= 4
-    assert run.fates["killed"]
-
-
-def test_pause_false_only_continues_or_stops(lab):
-    run = lab.run(lab.function(), DABOScheduler(max_t=12, pause=False, seed=0), num_samples=16)
-    run.assert_nothing_wasted_or_lost()
-    assert max(len(trial.starts) for trial in run.record.trials) == 1
-    assert run.fates["killed"]
-    assert run.warnings == []
-
-
-def test_start_all(lab):
-    run = lab.run(lab.function(), DABOScheduler(max_t=6, start_all=True, seed=0), num_samples=20)
-    assert len(run.trained) == 20
-
-
-def test_grid_cells_always_start(lab):
+def test_grid_cells_always_start_and_a_max_t_that_ends_each_at_once_is_pointed_out(lab):
     grid = {"x": tune.grid_search([i / 15 for i in range(16)])}
-    run = lab.run(lab.function(), DABOScheduler(max_t=6, seed=0), config=grid, num_samples=1)
+    run = lab.run(lab.function(), DABOScheduler(max_t=1, seed=0), config=grid, num_samples=1)
     assert len(run.trained) == 16
-
-
-def test_points_to_evaluate_always_start(lab):
-    points = [{"x": x} for x in (0.97, 0.98, 0.99)]
-    search = BasicVariantGenerator(points_to_evaluate=points)
-    run = lab.run(lab.function(), DABOScheduler(max_t=6, seed=0), search_alg=search, num_samples=60)
-    assert [trial.config for trial in run.record.trials if trial.required] == points
-    assert all(trial.reports for trial in run.record.trials[:3])
-    assert run.fates["never started"]
-
-
-def test_endless_samples_end_with_the_budget(lab):
-    run = lab.run(lab.function(), DABOScheduler(max_t=6, budget=20, seed=0), num_samples=-1)
-    assert run.record.spent == 20
-    run.assert_nothing_wasted_or_lost()
-
-
-def test_an_endless_pool_grows_with_the_trials_that_have_started(lab):
-    run = lab.run(lab.function(1), DABOScheduler(max_t=1, budget=40, seed=0), num_samples=-1)
-    assert len(run.trained) == 40
-    assert 400 < run.fates["never started"] <= 480
-
-
-def test_log_scale_keeps_every_forecast_positive(lab):
-    train = lab.function(report=lambda c, step: {"loss": lab.loss_at(c["x"], step) ** 4})
-    run = lab.run(train, DABOScheduler(max_t=8, budget=30, log_scale=True, seed=0))
-    run.assert_nothing_wasted_or_lost()
-    assert min(d.forecast[0] for d in run.record.decisions if d.forecast) > 0
-    assert not run.warnings
-
-
-def test_time_budget_is_only_a_ceiling_for_a_finite_pool(lab):
-    run = lab.run(lab.function(), num_samples=24, time_budget_s=3600)
-    assert run.record.spent < 24 * 12 / 2
-
-
-def test_a_forecaster_fault_gives_one_warning_and_the_run_goes_on(lab, monkeypatch):
-    def broken(*args, **kwargs):
-        raise RuntimeError("out of order")
-
-    monkeypatch.setattr(dabo.outlook.NetworkOutlook, "__init__", broken)
-    run = lab.run(lab.function(), DABOScheduler(max_t=6, budget=24, seed=0))
     assert len(run.warnings) == 1
-    assert "out of order" in run.warnings[0]
-    assert run.record.spent == 24
-    run.assert_nothing_wasted_or_lost()
+    assert "training_iteration=1, so max_t=1 ends it at once" in run.warnings[0]
 
 
-def test_falls_back_to_stop_only_where_ray_has_changed(lab, monkeypatch, capsys):
-    monkeypatch.setattr(ray_internals, "_CONTROLLER_NAMES", ("_renamed_in_a_later_ray",))
+def test_falls_back_to_stop_only_where_ray_has_changed(lab, foresight, monkeypatch, capsys):
+    monkeypatch.setattr(names, "CONTROLLER", ("_renamed_in_a_later_ray",))
     run = lab.run(lab.function(), num_samples=10)
     assert len(run.warnings) == 1
     assert "_renamed_in_a_later_ray" in run.warnings[0]
@@ -189,8 +118,9 @@ def test_falls_back_to_stop_only_where_ray_has_changed(lab, monkeypatch, capsys)
     assert capsys.readouterr().out.count("DABO finished") == 1
 
 
+@pytest.mark.slow
 def test_the_fallback_keeps_to_the_budget(lab, monkeypatch):
-    monkeypatch.setattr(ray_internals, "_CONTROLLER_NAMES", ("_renamed_in_a_later_ray",))
+    monkeypatch.setattr(names, "CONTROLLER", ("_renamed_in_a_later_ray",))
     run = lab.run(
         lab.function(), DABOScheduler(max_t=12, budget=15, seed=0), num_samples=10, slots=2
     )
@@ -209,20 +139,6 @@ def test_a_metric_that_differs_from_tunes_is_refused(lab):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "report", "message"),
-    [
-        ({"metric": "los"}, {"loss": 1}, "did not include the specified metric"),
-        ({"metric": "loss", "time_attr": "epoch"}, {"loss": 1}, "time_attr to one of loss"),
-        ({"metric": "loss"}, {"loss": [1, 2]}, "must be reported as one number"),
-    ],
-)
-def test_a_report_that_cannot_be_read_says_what_to_change(lab, arguments, report, message):
-    train = lab.function(report=lambda config, step: report)
-    with pytest.raises(tune.TuneError, match=message):
-        lab.run(train, DABOScheduler(mode="min", **arguments), metric=None, num_samples=1)
-
-
-@pytest.mark.parametrize(
     "arguments",
     [
         {"mode": "minimise"},
@@ -235,6 +151,11 @@ def test_a_report_that_cannot_be_read_says_what_to_change(lab, arguments, report
         {"grace_period": 20, "max_t": 10},
         {"pause": "no"},
         {"log_scale": "yes"},
+        {"max_t": 10**400},
+        {"budget": 1e300},
+        {"propose": "yes"},
+        {"bounds": (1, 0)},
+        {"thoroughness": 0},
         {"policy": "best"},
         {"seed": "one"},
         {"warm_start": 3},

@@ -5,7 +5,8 @@ from ray import tune
 from ray.tune import PlacementGroupFactory as Shape
 
 from dabo import DABOScheduler
-from dabo.schedulers.tune.slots import Slots, capacity
+from dabo.schedulers.tune._run import slots as slots_module
+from dabo.schedulers.tune._run.slots import Slots, capacity
 
 NODE = {"CPU": 6, "GPU": 2}
 
@@ -44,6 +45,20 @@ def test_limits_mixed_shapes_and_demand_for_an_autoscaler():
     assert room_for(Slots(None, may_grow=True, nodes=lambda: [{"CPU": 0}]), gpu) == 1
 
 
+def test_an_autoscaler_that_answers_sees_demand_for_32_nodes_within_four_rounds(monkeypatch):
+    monkeypatch.setattr(slots_module, "_REFRESH_SECONDS", 0)
+    nodes, gpu, sizes = [{"CPU": 0}], Shape([{"GPU": 2}]), []
+    slots = Slots(None, may_grow=True, nodes=lambda: list(nodes))
+    for _ in range(4):
+        sizes.append(room_for(slots, gpu))
+        nodes[1:] = [NODE] * sizes[-1]
+    assert sizes == [1, 4, 16, 64]
+    slots.refresh()
+    monkeypatch.setattr(slots_module, "_GROWING_SECONDS", 0)
+    assert room_for(slots, gpu) == 65
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("resources", "slots"),
     [

@@ -1,11 +1,19 @@
 import json
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from dabo.cli import main
-from dabo.training.corpus import SAMPLE, read_corpus
+from dabo.training.data.corpus import SAMPLE, read_corpus
+from dabo.training.objectives import cdpfn, dapfn
+
+
+def shorten_validation(patch):
+    """At its real size it takes longer than the tiny training before it."""
+    patch.setattr(dapfn, "VALIDATION_BATCHES", 2)
+    patch.setattr(cdpfn, "VALIDATION_CURVES", 128)
 
 
 @pytest.fixture(scope="session")
@@ -28,18 +36,23 @@ def curve_rows():
 
 @pytest.fixture(scope="session")
 def tiny_work(tmp_path_factory):
-    """A work folder in which both models were trained without Ray. Do not write to it."""
+    """A work folder of both models, trained where Ray cannot be imported. Do not write to it."""
     out = tmp_path_factory.mktemp("tiny")
-    for model in ("da-pfn", "cd-pfn"):
-        with pytest.raises(SystemExit) as ended:
-            main(["train", "--recipe=tiny", f"--model={model}", "--workers=0", f"--out={out}"])
-        assert ended.value.code == 0
+    with pytest.MonkeyPatch.context() as patch:
+        shorten_validation(patch)
+        for name in ["ray", *(name for name in sys.modules if name.startswith("ray."))]:
+            patch.setitem(sys.modules, name, None)
+        for model in ("da-pfn", "cd-pfn"):
+            with pytest.raises(SystemExit) as ended:
+                main(["train", "--recipe=tiny", f"--model={model}", "--workers=0", f"--out={out}"])
+            assert ended.value.code == 0
     return out
 
 
 @pytest.fixture
-def dabo(capsys):
+def dabo(capsys, monkeypatch):
     """Runs a command, and returns its JSON, or else its one line of error."""
+    shorten_validation(monkeypatch)
 
     def run(*arguments):
         capsys.readouterr()

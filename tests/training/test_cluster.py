@@ -11,15 +11,19 @@ from safetensors.torch import load_file, save_file
 
 from dabo.errors import DaboError
 from dabo.local_ray import start_ray
-from dabo.training.cluster import Cluster, part_paths
-from dabo.training.loop import Optimisation, train
+from dabo.training.pipeline.cluster import Cluster, part_paths
+from dabo.training.pipeline.loop import Optimisation, rank_and_size, train
 
-SETTINGS = Optimisation(steps=12, batches=4, average=0.9, muon=True, checkpoint_every=5)
+pytestmark = pytest.mark.slow
+
+# Three batches, so that two workers get unequal numbers of them.
+SETTINGS = Optimisation(steps=12, batches=3, average=0.9, muon=True, checkpoint_every=5)
 
 
 @pytest.fixture(scope="module", autouse=True)
 def _ray():
-    with start_ray(2):
+    # As on a Mac, Ray counts a GPU that a PyTorch without CUDA cannot use.
+    with start_ray(2, num_gpus=int(not torch.backends.cuda.is_built())):
         yield
 
 
@@ -37,10 +41,7 @@ def regression_job(folder, dies_at=None):
             return {}
 
     def job(on_step):
-        group = torch.distributed
-        rank, size = (
-            (group.get_rank(), group.get_world_size()) if group.is_initialized() else (0, 1)
-        )
+        rank, size = rank_and_size()
 
         def note(step):
             if rank == size - 1:
@@ -52,6 +53,7 @@ def regression_job(folder, dies_at=None):
 
         torch.manual_seed(0)
         network = torch.nn.Linear(32, 32)
+        network.unused = torch.nn.Parameter(torch.ones(2))
         train(network, Regression(), settings, folder, note)
         if rank == 0:
             save_file(network.state_dict(), folder / "result")
@@ -94,6 +96,25 @@ def test_bad_input_on_an_actor_comes_back_as_one_line(tmp_path):
     with Cluster(1) as cluster, pytest.raises(DaboError) as raised:
         cluster.make_parts("test", maker, part_paths(tmp_path, 1))
     assert str(raised.value) == "the weights are damaged"
+
+
+@pytest.mark.skipif(torch.backends.cuda.is_built(), reason="needs a PyTorch without CUDA")
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_gpu_that_pytorch_cannot_use_is_refused(tmp_path, workers):
+    with pytest.raises(DaboError, match="pass --no-gpu"), Cluster(workers, gpu=True) as cluster:
+        cluster.train("test", print, 1, 1, tmp_path)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_no_gpu_hides_them_and_the_folder_may_have_a_space(tmp_path, workers):
+    folder = tmp_path / "my runs #1"
+
+    def job(on_step):
+        (folder / "seen").write_text(os.environ["CUDA_VISIBLE_DEVICES"])
+
+    with Cluster(workers, gpu=False) as cluster:
+        cluster.train("test", job, 1, 1, folder)
+    assert (folder / "seen").read_text() == ""
 
 
 def test_more_workers_than_the_machine_has_is_refused(tmp_path):

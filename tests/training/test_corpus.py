@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from dabo.errors import DaboError
-from dabo.training.corpus import SAMPLE, read_corpus, task_weights
-from dabo.training.labels import LABELS
-from dabo.training.stored_corpus import Corpus
+from dabo.training.data.corpus import SAMPLE, read_corpus, task_weights
+from dabo.training.data.labels import LABELS
+from dabo.training.data.stored_corpus import Corpus
 
 
 @pytest.fixture

@@ -3,17 +3,18 @@ import pytest
 import torch
 from scipy.stats import spearmanr
 
-from dabo.dynamics import dynamics
-from dabo.training.diffusion import conditions, curve_model, task_model
-from dabo.training.diffusion.placement import place, related_noise
-from dabo.training.diffusion.process import Denoising, cosine, linear, sample
-from dabo.training.diffusion.shapes import from_shapes, split_trend, to_shapes
-from dabo.training.diffusion.task_shards import DiffusionPrior
-from dabo.training.diffusion.unet import UNet
-from dabo.training.landscapes import Dice, Landscape
-from dabo.training.loop import Optimisation, seeded, train
-from dabo.training.real import RealPrior
-from dabo.training.resampling import positions_at, resample
+from dabo._models.cdpfn.proxy import dynamics
+from dabo.training.pipeline.loop import Optimisation, train
+from dabo.training.priors.diffusion import conditions, curve_model, task_model
+from dabo.training.priors.diffusion.placement import place, related_noise
+from dabo.training.priors.diffusion.process import Denoising, cosine, linear, sample
+from dabo.training.priors.diffusion.shapes import from_shapes, split_trend, to_shapes
+from dabo.training.priors.diffusion.task_model import DiffusionPrior
+from dabo.training.priors.diffusion.unet import UNet
+from dabo.training.priors.landscapes import Landscape
+from dabo.training.priors.real import RealPrior
+from dabo.training.priors.tasks import resample
+from dabo.training.rng import BatchRng, seeded
 
 
 def test_shapes_lose_nothing():
@@ -53,11 +54,11 @@ def test_every_group_of_conditions_reaches_the_output_by_cross_attention(channel
     for parameter in unet.parameters():
         torch.nn.init.normal_(parameter, std=0.1)
     torch.nn.init.zeros_(unet.summarise[0].weight)  # shuts the other way in
-    told = torch.randn(2, sum(conditions.GROUPS), requires_grad=True)
-    output = unet(torch.randn(2, 3, 50), torch.rand(2), unet.tokenise(told))
+    joined = torch.randn(2, sum(conditions.GROUPS), requires_grad=True)
+    output = unet(torch.randn(2, 3, 50), torch.rand(2), unet.tokenise(joined))
     assert output.shape == (2, 50)
     output.square().sum().backward()
-    assert (told.grad != 0).all()
+    assert (joined.grad != 0).all()
 
 
 def test_asking_for_a_harder_curve_gives_a_harder_one_and_no_copy(sample_tasks, tmp_path):
@@ -87,9 +88,9 @@ def test_the_mixture_is_sized_by_bic_and_draws_what_it_saw():
 def test_neighbours_get_like_curves_and_like_noise():
     agreements, noise_agreements = [], []
     for seed in range(10):
-        dice = Dice(1, seeded(seed))
-        configs, traits = dice.uniform(-0.5, 0.5, (200, 3)), dice.normal((200, 3))[0]
-        landscape = Landscape(dice, configs)
+        rng = BatchRng(1, seeded(seed))
+        configs, traits = rng.uniform(-0.5, 0.5, (200, 3)), rng.normal((200, 3))[0]
+        landscape = Landscape(rng, configs)
         order, trend = place(traits, landscape), split_trend(related_noise(landscape))[0]
         nearest = torch.cdist(configs[0], configs[0]).topk(2, largest=False).indices[:, 1]
         assert sorted(order.tolist()) == list(range(200))
@@ -99,9 +100,9 @@ def test_neighbours_get_like_curves_and_like_noise():
 
 
 def test_denser_times_keep_noise_but_add_none_to_a_smooth_curve():
-    positions = positions_at(torch.arange(1, 201) / 200, 20)
-    noisy = resample(torch.randn(500, 20, generator=seeded(0)), positions, seeded(1))
-    smooth = resample(1 / torch.arange(1.0, 21)[None], positions, seeded(1))
+    times = torch.arange(1, 201) / 200
+    noisy = resample(torch.randn(500, 20, generator=seeded(0)), times, seeded(1))
+    smooth = resample(1 / torch.arange(1.0, 21)[None], times, seeded(1))
     assert noisy.std() == pytest.approx(1, abs=0.12)
     assert (smooth.diff() < 0).all()
 

@@ -1,10 +1,10 @@
 import pytest
 import torch
 
-from dabo.training.histories import make_episode, race
-from dabo.training.landscapes import Dice
-from dabo.training.parametric import ParametricPrior
-from dabo.training.tasks import Tasks
+from dabo.training.objectives.histories import make_episode, successive_halving
+from dabo.training.priors.parametric import ParametricPrior
+from dabo.training.priors.tasks import Tasks
+from dabo.training.rng import BatchRng
 
 TIMES = torch.arange(1, 21) / 20
 
@@ -15,9 +15,9 @@ def seeded(seed=0):
 
 def test_how_far_a_curve_runs_never_depends_on_its_future():
     curves = torch.rand(8, 40, 20, generator=seeded())
-    lengths = race(curves, Dice(8, seeded()))
+    lengths = successive_halving(curves, BatchRng(8, seeded()))
     spoiled = curves.masked_fill(torch.arange(20) >= lengths[..., None], -9)
-    assert torch.equal(race(spoiled, Dice(8, seeded())), lengths)
+    assert torch.equal(successive_halving(spoiled, BatchRng(8, seeded())), lengths)
     assert lengths.min() == 1
     assert lengths.max() == 20
 
@@ -25,7 +25,7 @@ def test_how_far_a_curve_runs_never_depends_on_its_future():
 def test_targets_are_the_best_until_then_and_the_value_then():
     valley = (torch.arange(20.0) - 9).abs()
     tasks = Tasks(torch.rand(4, 30, 2, generator=seeded()), valley.expand(4, 30, 20))
-    episode = make_episode(tasks, TIMES, 10, 5, Dice(4, seeded()), torch.device("cpu"))
+    episode = make_episode(tasks, TIMES, 10, 5, BatchRng(4, seeded()), torch.device("cpu"))
     best = episode.history.scale.restore(episode.best)
     for task in range(4):
         for trial, seen in enumerate([*episode.history.lengths[task].tolist(), *[0] * 5]):

@@ -1,7 +1,4 @@
-import json
 import shutil
-import subprocess
-import sys
 
 import pandas as pd
 import pytest
@@ -10,13 +7,13 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dabo import Study
-from dabo.checkpoints import bundled_path
+from dabo._storage.weights import bundled_path
 from dabo.cli.train import train
 from dabo.errors import DaboError
 from dabo.extrapolation import extrapolate
-from dabo.training.labels import LABELS
-from dabo.training.models import MODELS
-from dabo.training.recipe import load_recipe
+from dabo.training.data.labels import LABELS
+from dabo.training.pipeline.models import PIPELINES
+from dabo.training.pipeline.recipe import load_recipe
 
 TINY = ("train", "--recipe=tiny", "--workers=0")
 
@@ -61,11 +58,12 @@ def test_a_folder_never_mixes_two_runs(dabo, work, curve_rows, tmp_path):
     assert "from another run" in dabo(*TINY, "--out", work)
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", PIPELINES)
 def test_adapting_starts_from_the_bundled_weights(dabo, curve_rows, tmp_path, model):
     curve_rows(runs=9, steps=3).to_parquet(tmp_path / "mine.parquet")
     options = [f"--corpus={tmp_path}", f"--out={tmp_path / 'work'}", f"--model={model}"]
     short = [f"--set=forecaster.optimisation.{one}" for one in ("steps=4", "learning_rate=0.001")]
+    short += ["--set=diffusion={cuts: 4, optimisation: {steps: 2}}", "--set=sampling.shards=1"]
     result = dabo(*TINY, *options, *short, "--init=bundled")
     adapted, bundled = load_file(result["forecaster"]["path"]), load_file(bundled_path(model))
     moved = torch.stack([(adapted[name] - bundled[name]).abs().max() for name in bundled])
@@ -108,7 +106,7 @@ def test_a_recipe_file_changes_its_base(tmp_path):
 @pytest.mark.parametrize(
     ("name", "change", "cause"),
     [
-        ("huge", "sampling.steps=1", "one of adapt, default, paper, tiny"),
+        ("huge", "sampling.steps=1", "one of adapt, .*default, .*tiny"),
         ("tiny", "sampling.step=1", "sampling.step: no such setting"),
         ("tiny", "forecaster.optimisation.step=1", "no such setting"),
         ("tiny", "forecaster.optimisation.steps=0", "start at 1"),
@@ -123,11 +121,10 @@ def test_a_bad_recipe_names_its_fault(name, change, cause):
         load_recipe(name, "da-pfn", [change])
 
 
-def test_training_needs_no_ray(work):
-    script = "import sys; sys.modules['ray'] = None; from dabo.cli import main; main()"
-    options = [f"--out={work}", "--name=cd-diffusion", "--json"]
-    done = subprocess.run([sys.executable, "-c", script, *TINY, *options], capture_output=True)
-    assert json.loads(done.stdout)["forecaster"]["path"].endswith("cd-diffusion.safetensors")
+def test_another_forecaster_shares_the_shards(dabo, work):
+    options = ["--name=cd-diffusion", "--set=forecaster.optimisation.steps=1"]
+    result = dabo(*TINY, "--out", work, *options)
+    assert result["forecaster"]["path"].endswith("cd-diffusion.safetensors")
 
 
 @pytest.mark.parametrize("name", ["corpus", "task-diffusion", "curve-diffusion-shards", "../up"])

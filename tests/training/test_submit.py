@@ -14,8 +14,8 @@ from ray.cluster_utils import Cluster
 from safetensors import safe_open
 from safetensors.torch import load_file
 
+from dabo._models.dapfn.network import load_network
 from dabo.local_ray import loopback
-from dabo.network import load_network
 
 ROOT = Path(__file__).parents[2]
 
@@ -26,6 +26,13 @@ def test_rays_validator_accepts_the_cluster_file(name):
     validate_config(config)
     for commands in (config["head_setup_commands"], config["worker_setup_commands"]):
         assert "~/dabo-source" in commands[0] and "pip install" in commands[0]
+        assert "constraints.txt" in commands[0]
+    if config["provider"]["type"] == "aws":
+        assert all(
+            node["node_config"]["ImageId"] for node in config["available_node_types"].values()
+        )
+    else:
+        assert config["auth"]["ssh_private_key"]
 
 
 @pytest.mark.slow

@@ -18,7 +18,7 @@ CELLS = {"rnn": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}
 COSINE_STEPS = 50
 
 
-class Classifier:
+class NetworkWorkload:
     """The optimiser's search space and the training loop, which both kinds of network share."""
 
     modes = MappingProxyType({"val_loss": "min", "val_accuracy": "max"})
@@ -81,7 +81,7 @@ class Classifier:
         }
 
 
-class Perceptron(Classifier):
+class Perceptron(NetworkWorkload):
     def __init__(self, rng: np.random.Generator) -> None:
         super().__init__(draw_classification(rng), rng, examples_per_step=256)
         self.activations = list(ACTIVATIONS) if rng.random() < 0.4 else ["relu"]
@@ -116,7 +116,7 @@ class Reader(nn.Module):
         return self.classify(self.recur(self.embed(tokens))[0].mean(1))
 
 
-class Recurrent(Classifier):
+class Recurrent(NetworkWorkload):
     """Tells the sign of a short sequence in which each token carries a hidden score."""
 
     def __init__(self, rng: np.random.Generator) -> None:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from dabo.training.cluster import Cluster, PartMaker, part_paths
 from dabo.training.collect.catalogue import record_problem
-from dabo.training.stamps import stamp
-from dabo.training.tables import read_parquet, write_table
+from dabo.training.data.tables import read_parquet, write_table
+from dabo.training.pipeline.cluster import Cluster, PartMaker, part_paths
+from dabo.training.pipeline.stamps import stamp
 
 KIND = "curves"
 

@@ -9,7 +9,7 @@ corpus:
     - llm_schedules/slimpajama
     - nmtlc/scratch_material*
     - nmtlc/scratch_ted*
-  emphasis: {arlbench: 0.5, baker: 1.5}
+  emphasis: {arlbench: 0.5, baker: 1.5, algoperf: 0.4, sample: 1.5, transformer: 1.5}
 
 da-pfn:
   diffusion:

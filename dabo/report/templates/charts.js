@@ -5,7 +5,7 @@
 const MARGIN = { left: 62, right: 24, top: 24, bottom: 38 };
 
 function figure(value) {
-  if (typeof value !== "number") return value === null ? "None" : String(value);
+  if (typeof value !== "number") return value == null ? "None" : String(value);
   const size = Math.abs(value);
   if (Number.isInteger(value) && size < 1e6) return String(value);
   return size < 1e-3 || size >= 1e6
@@ -56,49 +56,52 @@ function scale(axis, from, to) {
 }
 
 class Chart {
+  // With no axes, coordinates are pixels.
   constructor(id, xAxis, yAxis) {
     const canvas = document.getElementById(id);
     const { width, height } = canvas.getBoundingClientRect();
     canvas.width = width * devicePixelRatio;
     canvas.height = height * devicePixelRatio;
-    this.pen = canvas.getContext("2d");
-    this.pen.scale(devicePixelRatio, devicePixelRatio);
-    this.right = width - MARGIN.right;
-    this.bottom = height - MARGIN.bottom;
-    this.x = scale(xAxis, MARGIN.left, this.right);
-    this.y = scale(yAxis, this.bottom, MARGIN.top);
-    this.drawAxes(xAxis, yAxis, width);
-    this.pen.beginPath();
-    this.pen.rect(MARGIN.left - 5, MARGIN.top - 5, this.right - MARGIN.left + 15, this.bottom - MARGIN.top + 10);
-    this.pen.clip();
+    const pen = canvas.getContext("2d");
+    pen.scale(devicePixelRatio, devicePixelRatio);
+    Object.assign(pen, { font: "11px system-ui, sans-serif", textBaseline: "middle", lineJoin: "round" });
+    const theme = getComputedStyle(document.documentElement);
+    const [paper, ink, faint, rule] = ["paper", "ink", "faint", "line"].map((name) => theme.getPropertyValue(`--${name}`));
+    Object.assign(this, { pen, width, paper, ink, faint, rule, x: (x) => x, y: (y) => y });
+    if (xAxis) this.drawAxes(xAxis, yAxis, width - MARGIN.right, height - MARGIN.bottom);
   }
 
-  drawAxes(xAxis, yAxis, width) {
-    const { pen } = this;
-    const theme = getComputedStyle(document.documentElement);
-    this.paper = theme.getPropertyValue("--paper");
-    this.ink = theme.getPropertyValue("--ink");
-    pen.font = "11px system-ui, sans-serif";
-    pen.textBaseline = "middle";
-    const rule = (...box) => {
-      pen.fillStyle = theme.getPropertyValue("--line");
-      pen.fillRect(...box);
-    };
-    const write = (text, x, y, align, room) => {
-      pen.fillStyle = theme.getPropertyValue("--faint");
-      pen.textAlign = align;
-      pen.fillText(text, x, y, room);
-    };
+  drawAxes(xAxis, yAxis, right, bottom) {
+    const { pen, width } = this;
+    this.x = scale(xAxis, MARGIN.left, right);
+    this.y = scale(yAxis, bottom, MARGIN.top);
+    const rule = (...box) => Object.assign(pen, { fillStyle: this.rule }).fillRect(...box);
     for (const value of ticks(yAxis, 5)) {
-      rule(MARGIN.left, this.y(value), this.right - MARGIN.left, 1);
-      write(figure(value), MARGIN.left - 8, this.y(value), "right", MARGIN.left - 8);
+      rule(MARGIN.left, this.y(value), right - MARGIN.left, 1);
+      this.write(figure(value), MARGIN.left - 8, this.y(value), "right", MARGIN.left - 8);
     }
     for (const value of ticks(xAxis, Math.max(3, Math.round(width / 110)))) {
-      rule(this.x(value), this.bottom, 1, 5);
-      write(figure(value), this.x(value), this.bottom + 13, "center", 80);
+      rule(this.x(value), bottom, 1, 5);
+      this.write(figure(value), this.x(value), bottom + 13, "center", 80);
     }
-    write(yAxis.label, 0, 8, "left", width);
-    write(xAxis.label, (MARGIN.left + this.right) / 2, this.bottom + 29, "center", width);
+    this.write(yAxis.label, 0, 8, "left", width);
+    this.write(xAxis.label, (MARGIN.left + right) / 2, bottom + 29, "center", width);
+    pen.beginPath();
+    pen.rect(MARGIN.left - 5, MARGIN.top - 8, right - MARGIN.left + 15, bottom - MARGIN.top + 13);
+    pen.clip();
+  }
+
+  // At a pixel, kept inside the canvas. Text is narrowed to its room, and if far too long loses its middle.
+  write(text, x, y, align, room) {
+    const { pen } = this;
+    const full = pen.measureText(text).width;
+    const kept = Math.max(1, Math.floor((0.55 * text.length * room) / full));
+    const shown = full > 1.35 * room ? `${text.slice(0, kept)}…${text.slice(-kept)}` : text;
+    const size = Math.min(pen.measureText(shown).width, room);
+    const left = Math.min(Math.max(x - size * { left: 0, center: 0.5, right: 1 }[align], 0), this.width - size);
+    Object.assign(pen, { fillStyle: this.ink, strokeStyle: this.paper, lineWidth: 3, globalAlpha: 1 });
+    pen.strokeText(shown, left, y, room);
+    pen.fillText(shown, left, y, room);
   }
 
   trace(xs, ys) {

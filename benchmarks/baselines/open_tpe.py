@@ -1,0 +1,48 @@
+"""Optuna's multivariate TPE with successive halving, free to propose any point of a surrogate."""
+
+from collections.abc import Callable
+
+import optuna
+from optuna.trial import TrialState
+
+from dabo._engine.events import Config
+from dabo.benchmarks.baselines import FIRST_RUNG, REDUCTION_FACTOR
+from dabo.benchmarks.baselines.optuna import distribution
+from dabo.benchmarks.data.surrogate import Surrogate
+from dabo.benchmarks.data.table import Row
+
+
+class OpenTPE:
+    """With `excess`, TPE is constrained, and a trial is pruned once it is seen to be above 0."""
+
+    def __init__(
+        self, surrogate: Surrogate, seed: int, excess: Callable[[Config], float] | None = None
+    ) -> None:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self.rows: list[Row] = []
+        self._surrogate, self._excess = surrogate, excess
+        self._space = {key: distribution(each) for key, each in surrogate.box.dimensions.items()}
+        constraints = (lambda trial: [excess(trial.params)]) if excess else None
+        self._study = optuna.create_study(
+            direction="minimize" if surrogate.table.mode == "min" else "maximize",
+            sampler=optuna.samplers.TPESampler(
+                multivariate=True, seed=seed, constraints_func=constraints
+            ),
+            pruner=optuna.pruners.SuccessiveHalvingPruner(FIRST_RUNG, REDUCTION_FACTOR),
+        )
+
+    def next_row(self) -> int:
+        self._trial = self._study.ask(self._space)
+        self.rows.append(self._surrogate.row(self._trial.params))
+        return len(self.rows) - 1
+
+    def report(self, row: int, step: int, value: float, last: bool) -> bool:
+        # An infeasible trial stays out of the rungs, where it would crowd out feasible ones.
+        if not (pruned := bool(self._excess and self._excess(self._trial.params) > 0)):
+            self._trial.report(value, step)
+            pruned = self._trial.should_prune()
+        if last:
+            self._study.tell(self._trial, value)
+        elif pruned:
+            self._study.tell(self._trial, state=TrialState.PRUNED)
+        return not pruned

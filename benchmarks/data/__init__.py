@@ -1,0 +1,1 @@
+"""Recorded runs as tables, from their publishers' formats and from ours."""

@@ -1,0 +1,1 @@
+"""Runs tuning methods on tables, on a simulated clock."""

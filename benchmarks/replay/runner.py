@@ -1,0 +1,95 @@
+"""Runs many replays: from the cache where it can, and the rest in parallel on Ray."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from dabo.benchmarks.data.table import Table
+from dabo.benchmarks.replay.cache import load_trace, save_trace, trace_path
+from dabo.benchmarks.replay.methods import Method, replay
+from dabo.benchmarks.replay.simulation import Setup, Trace
+from dabo.local_ray import start_ray
+from dabo.training.progress import progress_bar
+
+Traces = list[list[Trace]]
+"""One method's replays: a list of seeds for each task."""
+
+
+class Plan(NamedTuple):
+    """One method on some tasks, with seeds 0 to `seeds - 1` for each."""
+
+    tables: Sequence[Table]
+    method: Method
+    seeds: int
+    setup: Setup = Setup()
+
+
+class _Request(NamedTuple):
+    table: Table
+    method: Method
+    seed: int
+    setup: Setup
+
+
+@dataclass(frozen=True)
+class Runner:
+    cache: Path
+    jobs: int | None = None
+    """Replays at once. 1 runs them in this process; None takes every core."""
+
+    def run(self, plans: Sequence[Plan]) -> list[Traces]:
+        requests = [
+            _Request(table, plan.method, seed, plan.setup)
+            for plan in plans
+            for table in plan.tables
+            for seed in range(plan.seeds)
+        ]
+        paths = [trace_path(self.cache, *request) for request in requests]
+        traces = {path: trace for path in paths if (trace := load_trace(path))}
+        missing = {
+            p: request for p, request in zip(paths, requests, strict=True) if p not in traces
+        }
+        if missing:
+            with progress_bar("Replaying", len(missing)) as advance:
+                advance(0)
+                for done, (path, trace) in enumerate(self._replay(missing), 1):
+                    save_trace(path, trace)
+                    traces[path] = trace
+                    advance(done)
+        ordered = (traces[path] for path in paths)
+        return [[[next(ordered) for _ in range(p.seeds)] for _ in p.tables] for p in plans]
+
+    def compare(
+        self,
+        suites: Mapping[str, Sequence[Table]],
+        methods: Sequence[Method],
+        setup: Setup,
+        seeds: Callable[[Sequence[Table], Method], int],
+    ) -> dict[str, dict[str, Traces]]:
+        """Every method on every suite: traces by suite, then by the method's label."""
+        plans = [Plan(t, m, seeds(t, m), setup) for t in suites.values() for m in methods]
+        traces = iter(self.run(plans))
+        return {suite: {method.label: next(traces) for method in methods} for suite in suites}
+
+    def _replay(self, requests: dict[Path, _Request]) -> Iterator[tuple[Path, Trace]]:
+        jobs = min(self.jobs or os.cpu_count() or 1, len(requests))
+        if jobs == 1:
+            yield from ((path, replay(*request)) for path, request in requests.items())
+            return
+        import ray
+
+        with start_ray(num_cpus=jobs):
+            remote_replay = ray.remote(replay)
+            tables = {table: ray.put(table) for table in {r.table for r in requests.values()}}
+            pending = {
+                remote_replay.remote(tables[table], method, seed, setup): path
+                for path, (table, method, seed, setup) in requests.items()
+            }
+            while pending:
+                (finished,), _ = ray.wait(list(pending))
+                try:
+                    yield pending.pop(finished), ray.get(finished)
+                except ray.exceptions.RayTaskError as error:
+                    raise error.cause from error

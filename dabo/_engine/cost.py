@@ -1,0 +1,25 @@
+"""What it costs to go after a trial's chance, given that the trial can be dropped on the way."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+LOOKS = 5
+
+
+def looks_ahead(job: NDArray[np.number], horizon: NDArray[np.number]) -> Floats:
+    """[..., LOOKS] further steps, rising by a fixed factor from the next job to the horizon."""
+    job = np.minimum(job, horizon)[..., None]
+    return job * (horizon[..., None] / job) ** np.linspace(0, 1, LOOKS)
+
+
+def expected_steps(chances: Floats, looks: Floats, resolved: Floats) -> Floats:
+    """[..., thresholds]: the steps until a trial has passed a threshold, or shown that it cannot.
+
+    `resolved` [..., LOOKS] is the share of the doubt about its result that each look removes. If a
+    look removes a share r, a trial with a chance p survives it with a chance of about p ** r. So a
+    trial costs one job where early values tell all, and its whole length where they tell nothing.
+    """
+    known = np.maximum.accumulate(resolved[..., None, :-1], -1)
+    return looks[..., :1] + (chances[..., None] ** known * np.diff(looks)[..., None, :]).sum(-1)

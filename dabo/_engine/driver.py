@@ -1,0 +1,288 @@
+"""Runs a search on workers: who holds a slot, who pauses, who is stopped, and when it is over.
+
+Ray Tune and the simulated clock are its two back ends. Each calls `next_trial` while it has a
+worker free, and `report` with everything that a worker says.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal, Protocol
+
+import numpy as np
+
+from dabo._engine.budget import Timing
+from dabo._engine.events import Fate
+from dabo._engine.pausing import PauseGuard, Result, Saving
+from dabo._engine.search import Search
+from dabo._engine.stray_metrics import StrayMetrics
+
+Answer = Literal["continue", "pause", "stop"]
+_BUDGET_SPENT = "the budget was spent"
+_ENDLESS = 10**9
+
+
+class Backend(Protocol):
+    samples: int | None
+    """How many configurations it may supply in all. None is endless."""
+    adaptive: bool
+    """Whether its samples come from a searcher that learns from ended trials."""
+    saving: Saving
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether it can make no more trials."""
+        ...
+
+    @property
+    def waiting(self) -> bool:
+        """Whether its searcher has more samples, but none until it hears of the earlier ones."""
+        ...
+
+    def timing(self) -> Timing: ...
+
+    def has_room(self, running: Sequence[int]) -> bool: ...
+
+    def draw(self) -> bool:
+        """Add one more sample to the search, if there is one."""
+        ...
+
+    def create(self, trial: int) -> None:
+        """Learn of a trial that the search has proposed."""
+        ...
+
+
+class Driver:
+    def __init__(self, search: Search, backend: Backend, *, pause: bool) -> None:
+        self.running: list[int] = []
+        """Trials that hold a slot. It is free the moment one is told to pause or stop."""
+        self.reruns: list[int] = []
+        """Trials that the user wants tried again. They go first, whatever their forecast."""
+        self.pausing = PauseGuard(search, backend.saving, pause)
+        self._search, self._state, self._backend = search, search.state, backend
+        self._reached: dict[int, int] = {}
+        """Where each trial is now, which after a rollback is short of where it has been."""
+        self._unreported: Counter[int] = Counter()
+        """Trials that ended with no report, by the steps spent at the time."""
+        self._deferred: dict[int, int | None] = {}
+        """The step at which a trial's review was put off; None once a checkpoint has gone by."""
+        self._strays, search.has_late_reports = StrayMetrics(search), True
+        self._overtime: set[int] = set()
+        """Finished trials that were let go on to one more report, for a constrained metric."""
+        self._unwanted = 0
+        """Samples that started only because a searcher was waiting for them."""
+        search.configure(samples=backend.samples, spend_seconds=backend.samples is None)
+
+    @property
+    def complete(self) -> bool:
+        return bool(self._state.settings.get("complete"))
+
+    @property
+    def budget_spent(self) -> bool:
+        budget = self._state.settings.get("budget")
+        return budget is not None and self._state.spent >= budget
+
+    @property
+    def _can_afford_more(self) -> bool:
+        """Whether any budget is left beside what the jobs that are out will take."""
+        return self._search.limits(Timing()).unassigned(self._state) > 0
+
+    @property
+    def _expects_samples(self) -> bool:
+        return self._backend.waiting and self._can_afford_more and self._shortfall(stalled=True) > 0
+
+    def next_trial(self) -> int | None:
+        """The trial to give a worker now. With none to give and none running, the run ends."""
+        if self.complete:
+            return None
+        most, trial = self._search.policy.most_unreported, None
+        # Failures cost no budget, so with endless samples nothing else would end the run.
+        failing = self._backend.samples is None and self._unreported[self._state.spent] >= most
+        if not failing:
+            self._draw(self._shortfall(stalled=False))
+            if self._backend.has_room(self.running):
+                trial = self._choose()
+        if trial is not None:
+            self.running.append(trial)
+        elif not self.running and (failing or not self._expects_samples):
+            reason = f"{most} trials in a row ended before their first report"
+            self.conclude(reason if failing else None)
+        return trial
+
+    def report(self, trial: int, result: Result) -> Answer:
+        result = self.pausing.paired(trial, result)
+        self.take_in(trial, result)
+        answer = self._answer(trial, result)
+        if answer == "pause":
+            self.pausing.paused(trial)
+        if answer != "continue":
+            self._release(trial)
+        return answer
+
+    def take_in(self, trial: int, result: Result) -> None:
+        """Log a result that needs no answer."""
+        self.pausing.observe(trial, result)
+        step = result.step
+        if self.pausing.restarts and self._state.settings["time_attr"] == "training_iteration":
+            step = result.since_start or step  # the count keeps rising when a trial starts over
+        if result.value is None or trial in self._overtime:
+            self._strays.hear(trial, step, result.scalars)
+        if trial in self._overtime:
+            return
+        if step is None:
+            self._reached.pop(trial, None)
+            return
+        self._reached[trial] = step
+        if result.value is not None:
+            scalars = self._strays.added_to(trial, result.scalars)
+            self._search.tell(trial, step, result.value, result.seconds, result=scalars)
+        if result.checkpoint:
+            self._search.checkpoint(trial, step, result.checkpoint)
+        self._search.settle(trial, step)
+
+    def saved(self, trial: int, checkpoint: str) -> None:
+        """Log a checkpoint that was saved after the trial's latest result."""
+        if trial in self._reached:
+            self._search.checkpoint(trial, self._reached[trial], checkpoint)
+
+    def finish(self, trial: int) -> None:
+        self._strays.flush(trial)
+        self._search.finish(trial)
+        self._release(trial)
+
+    def end(self, trial: int, fate: Fate, reason: str, *, final: bool) -> None:
+        """End a trial for a cause that lies outside the search."""
+        self._search.end(trial, fate, reason, final=final)
+        self._release(trial)
+
+    def conclude(self, reason: str | None = None) -> None:
+        """End the run. More budget can take up the trials that this ends."""
+        reason = reason or self._why_over()
+        for trial in np.flatnonzero(self._state.having("new", "running", "paused")).tolist():
+            self.end(trial, "killed", reason, final=False)
+        self._search.configure(complete=True)
+        self.pausing.warn_if_stop_only()
+
+    def _answer(self, index: int, result: Result) -> Answer:
+        trial, guard = self._state.trials[index], self.pausing
+        if trial.fate == "finished" and index not in self._overtime and self._lacks_metric(index):
+            self._overtime.add(index)
+            return "continue"
+        if trial.fate:
+            return "stop"
+        if self.budget_spent:
+            self._search.end(index, "killed", _BUDGET_SPENT, final=not guard.can_save(result))
+            return "stop" if trial.final else "pause"
+        if result.checkpoint is not None and self._deferred.get(index) == trial.step:
+            # It came in a report of its own. If a value is still to follow, a pause would lose it.
+            self._deferred[index] = None
+            if result.step == trial.step:
+                self._search.give_back(index, failed=False)
+        if trial.status != "paused":
+            return "continue"
+        affordable = self._can_afford_more
+        in_vain = self._deferred.get(index, 0) is None and result.checkpoint is None
+        if affordable and not in_vain and guard.should_wait(index, result):
+            self._search.claim(index)
+            self._deferred[index] = trial.step
+            return "continue"
+        self._deferred.pop(index, None)
+        # With the rest of the budget handed out, the choice is only between a pause and a kill.
+        can_pause = guard.can_pause(index, result) or (guard.can_save(result) and not affordable)
+        action = self._search.review(index, can_pause, self._backend.timing()).action
+        return "continue" if action == "continue" else "pause" if action == "pause" else "stop"
+
+    def _lacks_metric(self, index: int) -> bool:
+        """Whether a function may yet report one: many measure latency once they have trained."""
+        known = self._state.trials[index].metrics
+        lacks = any(each.metric not in known for each in self._state.constraints)
+        return lacks and self._backend.saving == "with reports"
+
+    def _release(self, index: int) -> None:
+        trial = self._state.trials[index]
+        if index in self.running:
+            self.running.remove(index)
+            self._unreported[self._state.spent] += not trial.reports
+            self._search.warn_if_unreported(trial)
+        if trial.fate == "finished":
+            self.pausing.warn_if_stop_only()
+
+    def _choose(self) -> int | None:
+        search, state = self._search, self._state
+        if self.reruns and self._can_afford_more:
+            search.claim(self.reruns[0])
+            return self.reruns.pop(0)
+        while True:
+            self._count_undrawn()
+            known = len(state.trials)
+            trial = search.ask(self._backend.timing())
+            if trial == known:
+                self._backend.create(known)
+                self._count_undrawn()
+            if trial is not None or (trial := self._own_leader()) is not None:
+                return trial
+            wanted = min(self._shortfall(stalled=True), search.policy.drawn_when_stalled)
+            if not self._can_afford_more or not self._draw(wanted):
+                return self._awaited_sample()
+
+    def _count_undrawn(self) -> None:
+        """Tell the search how many more trials it can count on."""
+        samples, space = self._backend.samples, self._search.candidates.space
+        most = min(samples or _ENDLESS, (space and space.size) or _ENDLESS)
+        made = sum(not trial.earlier for trial in self._state.trials) if most < _ENDLESS else 0
+        exhausted = space is None and self._backend.exhausted
+        self._search.configure(undrawn=0 if exhausted else max(0, most - made))
+
+    def _awaited_sample(self) -> int | None:
+        """A sample that the search does not want, but that holds up the searcher's next ones."""
+        new = np.flatnonzero(self._state.having("new")).tolist()
+        if not new or not self._expects_samples:
+            return None
+        self._unwanted += 1
+        self._search.claim(new[0])
+        return new[0]
+
+    def _own_leader(self) -> int | None:
+        """After a warm start the search's leader may be an earlier trial, but ours must finish."""
+        state = self._state
+        if self.running or self.budget_spent or not any(t.earlier for t in state.trials):
+            return None
+        new = np.flatnonzero(state.having("new")).tolist()
+        own = [index for index in state.ranking.tolist() if not state.trials[index].earlier]
+        valued = (index for index in own if state.trials[index].first_value_at)
+        trial = next(valued, min(new, default=None))
+        if trial is None or state.trials[trial].fate:
+            return None
+        self._search.claim(trial, state.settings.get("max_t"))
+        return trial
+
+    def _draw(self, count: int) -> bool:
+        drawn = 0
+        while drawn < count and self._backend.draw():
+            drawn += 1
+        return drawn > 0
+
+    def _shortfall(self, *, stalled: bool) -> int:
+        """How many samples to draw. `stalled`: the search wants none of those on hand."""
+        state, policy, backend = self._state, self._search.policy, self._backend
+        if self._search.candidates.space is not None or backend.exhausted:
+            return 0
+        own = [trial for trial in state.trials if not trial.earlier]
+        unstarted, size = int(state.having("new").sum()), policy.largest_pool
+        if backend.samples is None:
+            # The best samples start first, so a pool of fixed size would soon hold only rejects.
+            wanted = policy.samples_per_start * (len(own) - unstarted)
+            size = int(np.clip(wanted, *policy.endless_pool))
+        if backend.adaptive and not stalled:
+            # A searcher learns only from trials that have ended, so it is asked little at first.
+            ended = sum(bool(trial.fate and trial.reports) for trial in own)
+            size = min(size, policy.first_suggestions + ended)
+        missing = size - unstarted - self._unwanted * (backend.samples is None)
+        # Each refill costs Tune a snapshot, so a large pool is topped up in batches.
+        return missing if missing > 0 and (backend.adaptive or missing >= size // 8) else 0
+
+    def _why_over(self) -> str:
+        if self.budget_spent:
+            return _BUDGET_SPENT
+        if self._backend.timing().seconds_left == 0:
+            return "the time budget ran out"
+        return "the run ended: no trial that was left was likely enough to win"

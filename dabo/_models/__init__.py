@@ -1,0 +1,1 @@
+"""The two forecasters, what they share, and their bundled weights."""

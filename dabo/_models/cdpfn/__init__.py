@@ -1,0 +1,1 @@
+"""CD-PFN: extrapolates one curve."""

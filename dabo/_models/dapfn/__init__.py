@@ -1,0 +1,1 @@
+"""DA-PFN: forecasts every trial of a search from its whole history."""

@@ -1,0 +1,73 @@
+"""Everything the forecaster may know about a search: only what has been observed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from dabo._models.scale import Scale
+
+
+@dataclass(frozen=True)
+class History:
+    """A batch of searches. The first `started` configurations have curves; the rest do not."""
+
+    configs: Tensor
+    """[tasks, trials, columns]"""
+    curves: Tensor
+    """[tasks, started, points] on `scale`. A short curve repeats its latest value."""
+    lengths: Tensor
+    """[tasks, started]: the points observed, at least one."""
+    times: Tensor
+    """[points]: each point's share of a full trial."""
+    scale: Scale
+    ends: Tensor
+    """[tasks, trials]: each trial's planned length, as a share of a full trial."""
+
+    @classmethod
+    def observe(
+        cls,
+        configs: Tensor,
+        values: Tensor,
+        lengths: Tensor,
+        times: Tensor,
+        ends: Tensor | None = None,
+    ) -> "History":
+        """Keep the first `lengths` of each curve's raw `values`, where lower is better."""
+        points = torch.arange(values.shape[-1], device=values.device)
+        seen = values.gather(-1, torch.minimum(points, lengths[..., None] - 1))
+        scale = Scale.of(seen)
+        ends = configs.new_ones(configs.shape[:2]) if ends is None else ends
+        return cls(configs, scale.squash(seen).float(), lengths, times, scale, ends)
+
+    @property
+    def started(self) -> int:
+        return self.curves.shape[1]
+
+    @cached_property
+    def observed(self) -> Tensor:
+        """[tasks, started, points]: which points are real."""
+        return torch.arange(len(self.times), device=self.times.device) < self.lengths[..., None]
+
+    @cached_property
+    def used_columns(self) -> Tensor:
+        """[tasks, columns]: 1 for the columns that are not padding."""
+        return (self.configs != 0).any(1).float()
+
+    def spread_points(self, count: int) -> Tensor:
+        """[tasks, started, count]: values at even places, from each curve's first to its latest."""
+        places = torch.linspace(0, 1, count, device=self.curves.device)
+        return self.curves.gather(-1, ((self.lengths[..., None] - 1) * places).round().long())
+
+
+def squared_distances(points: Tensor, count: int) -> Tensor:
+    """[tasks, rows, count]: from every row of `points` to each of its first `count`."""
+    norms = points.square().sum(-1)
+    both = norms[:, :, None] + norms[:, None, :count]
+    return torch.baddbmm(both, points, points[:, :count].mT, alpha=-2).clamp(min=0)
+
+
+def pad_unstarted(values: Tensor, trials: int) -> Tensor:
+    """Extend [tasks, started, size] with zeros for the trials that have no curve."""
+    return torch.nn.functional.pad(values, (0, 0, 0, trials - values.shape[1]))

@@ -1,0 +1,173 @@
+"""DA-PFN: a transformer with one token for each trial and difficulty-modulated attention."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from dabo._models.bins import Bins
+from dabo._models.dapfn.difficulty import DESCRIPTOR_SIZE, Descriptor, Difficulty
+from dabo._models.dapfn.history import History, squared_distances
+from dabo._models.dapfn.precedents import TARGET_CONTEXT_SIZE, TRIAL_CONTEXT_SIZE, Precedents
+from dabo._models.dapfn.regression import Fit, Regression, column_shapes
+from dabo._models.dapfn.tokens import (
+    DETAIL,
+    STANDINGS,
+    TARGET_SIZE,
+    TOKEN_SIZE,
+    target_features,
+    tokens_of,
+)
+from dabo._models.scale import LIMIT
+from dabo._storage.weights import load_weights
+
+KIND = "da-pfn"
+
+
+@dataclass(frozen=True)
+class NetworkConfig:
+    width: int = 128
+    layers: int = 4
+    heads: int = 4
+    bins: int = 100
+    gamma: float = 0.5
+    difficulty: bool = True
+    """False gives the plain network: no descriptor, and ordinary attention."""
+
+
+def modulation(descriptors: Tensor, started: int, gamma: float) -> Tensor:
+    """`1 + gamma * exp(-|D_i - D_j|)` from every trial to every started one."""
+    return 1 + gamma * (-(squared_distances(descriptors, started) + 1e-6).sqrt()).exp()
+
+
+class TrialBlock(nn.Module):
+    """Every trial attends to the started ones, so candidates never affect each other."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.attention_norm = nn.LayerNorm(width)
+        self.query = nn.Linear(width, width)
+        self.key_value = nn.Linear(width, 2 * width)
+        self.mix = nn.Linear(width, width)
+        # Heads range from seeing the whole search to seeing only close configurations.
+        self.locality = nn.Parameter(torch.linspace(0, 1, heads).square())
+        self.feed = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)
+        )
+
+    def forward(
+        self, state: Tensor, started: int, gain: Tensor | None, distances: Tensor | None
+    ) -> Tensor:
+        normed = self.attention_norm(state)  # [tasks, trials, width]
+        query = self._split(self.query(normed))  # [tasks, heads, trials, size]
+        key, value = map(self._split, self.key_value(normed[:, :started]).chunk(2, -1))
+        logits = query @ (key.mT / math.sqrt(key.shape[-1]))  # [tasks, heads, trials, started]
+        if gain is not None:
+            logits = logits * gain[:, None, : state.shape[1]].to(logits.dtype)
+        if distances is not None:
+            slopes = (-4 * self.locality).to(logits.dtype)[:, None, None]
+            logits = logits + slopes * distances[:, None].to(logits.dtype)
+        state = state + self.mix((logits.softmax(-1) @ value).transpose(1, 2).flatten(2))
+        return state + self.feed(state)
+
+    def _split(self, values: Tensor) -> Tensor:
+        return values.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
+
+class ZeroLinear(nn.Linear):
+    """Starts at zero, and stays so when version 1 weights, which lack it, are loaded."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, bias=False)
+        nn.init.zeros_(self.weight)
+
+    def _load_from_state_dict(self, tensors: Any, prefix: str, *rest: Any) -> None:
+        tensors.setdefault(f"{prefix}weight", torch.zeros_like(self.weight))
+        super()._load_from_state_dict(tensors, prefix, *rest)
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """What the network has made of a history. Its heads answer from this for any step."""
+
+    history: History
+    difficulty: Difficulty
+    precedents: Precedents
+    state: Tensor
+    """[tasks, trials, 2 * width]"""
+
+
+class DAPFN(nn.Module):
+    def __init__(self, config: NetworkConfig) -> None:
+        super().__init__()
+        width = config.width
+        self.config = config
+        self.best_bins = Bins(config.bins, LIMIT)
+        self.move_bins = Bins(config.bins, math.asinh(2 * LIMIT / DETAIL))
+        self.embed = nn.Sequential(nn.Linear(TOKEN_SIZE, width), nn.ReLU(), nn.Linear(width, width))
+        if config.difficulty:
+            self.descriptor = Descriptor()
+            self.describe = nn.Linear(DESCRIPTOR_SIZE, width)
+        self.blocks = nn.ModuleList(TrialBlock(width, config.heads) for _ in range(config.layers))
+        self.regressions = nn.ModuleList(Regression(width) for _ in range(2))
+        self.norm = nn.LayerNorm(width)
+        self.head_state = nn.Linear(width, 2 * width)
+        self.head_target = nn.Linear(TARGET_SIZE, 2 * width, bias=False)
+        self.head = nn.Linear(2 * width, 2 * config.bins)
+        self.embed_context = ZeroLinear(TRIAL_CONTEXT_SIZE, width)
+        self.head_context = ZeroLinear(TARGET_CONTEXT_SIZE, 2 * width)
+        self.head_correlation = ZeroLinear(2 * width, 1)
+
+    def forward(self, history: History) -> Encoding:
+        started, device = history.started, history.curves.device.type
+        with torch.autocast(device, enabled=False):
+            difficulty, precedents = Difficulty.of(history), Precedents(history)
+        tokens, gain = tokens_of(history), None
+        state = (self.embed(tokens) + self.embed_context(precedents.of_trials())).float()
+        if self.config.difficulty:
+            descriptors = self.descriptor(difficulty)  # [tasks, trials, 192]
+            state = state + self.describe(descriptors)
+            with torch.autocast(device, enabled=False):
+                gain = modulation(descriptors, started, self.config.gamma)
+
+        # Candidates have nothing to read until the first regression has placed them.
+        curves, candidates = state.split([started, state.shape[1] - started], 1)
+        state = torch.cat([self.blocks[0](curves, started, gain, None), candidates], 1)
+        standings, shapes = tokens[:, :started, :STANDINGS], column_shapes(history)
+        fit: Fit | None = None
+        for index, block in enumerate(list(self.blocks)[1:]):
+            if index < len(self.regressions):
+                with torch.autocast(device, enabled=False):
+                    fit = self.regressions[index](
+                        state[:, :started], standings, shapes, history, fit
+                    )
+                state = state + fit.update
+            state = block(state, started, gain, fit.distances if fit else None)
+        return Encoding(history, difficulty, precedents, self.head_state(self.norm(state)))
+
+    def query(self, encoding: Encoding, targets: Tensor) -> Tensor:
+        """What the heads read, for `targets` [tasks, trials, asked]: shares of a full trial."""
+        asked = self.head_target(target_features(encoding.history, targets))
+        context = self.head_context(encoding.precedents.of_targets(targets))
+        return (encoding.state[..., None, :] + asked + context).relu()
+
+    def logits(self, queries: Tensor) -> tuple[Tensor, Tensor]:
+        """Two histograms [..., bins] for each query.
+
+        First of the best value from now to the target, over `best_bins`; then of the move from
+        the trial's anchor to its value at the target, as `asinh(move / DETAIL)` over `move_bins`.
+        """
+        best, move = self.head(queries).float().chunk(2, -1)
+        return best, move
+
+    def correlation(self, queries: Tensor) -> Tensor:
+        """Between the surprises in a trial's value at the target and in its best by its end."""
+        return 0.97 * (0.7 + self.head_correlation(queries)[..., 0].float() / 4).tanh()
+
+
+def load_network(path: str | Path) -> DAPFN:
+    return load_weights(path, KIND, lambda config: DAPFN(NetworkConfig(**config)))

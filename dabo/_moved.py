@@ -1,0 +1,31 @@
+"""Module paths that a release's manual or Tune's pickles name, and where each module is now."""
+
+import sys
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from importlib.util import spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+
+MOVED = {
+    "dabo.checkpoints": "dabo._storage.weights",
+    "dabo.study_file": "dabo._storage.study_file",
+    "dabo.space": "dabo._space.old_pickles",
+    "dabo.domains": "dabo._space.old_pickles",
+    "dabo.training.loop": "dabo.training.pipeline.loop",
+    "dabo.training.tables": "dabo.training.data.tables",
+}
+SIBLINGS = ("dabo.schedulers", "dabo.training", "dabo.benchmarks")
+"""In a checkout these lie beside `dabo/`, which reaches them by symbolic links if Git made any."""
+
+
+class MovedModules(MetaPathFinder, Loader):
+    def find_spec(self, name: str, *_: object, **__: object) -> ModuleSpec | None:
+        if name in SIBLINGS:
+            init = Path(__file__).parents[1] / name.removeprefix("dabo.") / "__init__.py"
+            return spec_from_file_location(name, init) if init.is_file() else None
+        return ModuleSpec(name, self) if name in MOVED else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = import_module(MOVED[module.__name__])

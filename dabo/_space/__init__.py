@@ -1,0 +1,1 @@
+"""Search spaces: sampling them, and their configurations as numbers and as JSON."""

@@ -1,0 +1,69 @@
+"""`dabo run`: tune a script from a sweep file."""
+
+import json
+import os
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dabo.errors import DaboError
+
+_INTERRUPTED = 130
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(run)
+
+
+def run(
+    sweep_file: Annotated[
+        Path, typer.Argument(metavar="SWEEP.yaml", help="In Weights & Biases' format.")
+    ],
+    budget: Annotated[
+        float | None, typer.Option(help="Steps over all trials, in place of the file's.")
+    ] = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="Trials to run at once.")] = None,
+    address: Annotated[
+        str | None, typer.Option(help="A running Ray cluster: `auto` or HOST:PORT.")
+    ] = None,
+    out: Annotated[
+        str | None, typer.Option(help="Folder for the experiment. By default dabo-runs/SWEEP.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Tune a script that prints its metric. The same command again resumes."""
+    if os.name != "posix":
+        raise DaboError("dabo run needs Linux or macOS; on Windows, use WSL")
+    if out and "://" in out:
+        raise DaboError("--out must be a folder; on a cluster, one on a shared disk")
+    from dabo.report.status import Status
+    from dabo.schedulers.script.sweep import read_sweep
+    from dabo.schedulers.script.trainable import CHECKPOINT_VARIABLE
+    from dabo.schedulers.script.tuning import run_sweep
+    from dabo.schedulers.tune import best_step
+
+    sweep = read_sweep(sweep_file)
+    folder = Path(out or Path("dabo-runs", sweep_file.stem)).expanduser().resolve()
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        record = run_sweep(sweep, folder, budget, workers, address)
+    if not record.settings.get("complete"):
+        typer.echo("Interrupted. The same command again resumes.", err=True)
+        raise typer.Exit(_INTERRUPTED)
+    if (nearest := record.nearest()) is None:
+        raise DaboError(f"no trial printed a finite {record.settings['metric']}: see {folder}")
+    best, trial = best_step(folder), nearest[0]
+    variables = f'{CHECKPOINT_VARIABLE}="$(mktemp -d)" ' if sweep.resumable else ""
+    command = sweep.command.to_paste(trial.config, folder / trial.id, variables)
+    if not as_json:
+        title = "The winning command" if best else "No trial met the constraints. The nearest ran"
+        print(f"\n{title}:\n{command}")
+        return
+    figures = asdict(Status.of(record))
+    figures.update(command=best and command, experiment=str(folder))
+    if best:
+        figures["best"]["checkpoint"] = best.checkpoint and best.checkpoint.path
+    print(json.dumps(figures, indent=2))

@@ -1,0 +1,89 @@
+"""What a table says about each run beside its curve: hyperparameters, planned length and time."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dabo.logs import cells, names, roles
+from dabo.logs.log import RUN, Log
+from dabo.logs.metrics import is_metric
+
+_LENGTHS = {
+    "epoch": ("max_epochs", "num_train_epochs", "num_epochs", "n_epochs", "total_epochs", "epochs"),
+    "step": ("max_steps", "max_train_steps", "total_steps", "max_iters"),
+}
+
+
+def configs(log: Log, ids: np.ndarray, usable: np.ndarray, taken: list[str]) -> list[dict]:
+    """Hyperparameters are the columns that stay the same within each run, other than results."""
+    found: list[dict[str, Any]] = [{} for _ in range(ids.max() + 1)]
+    ids = ids[usable]
+    if RUN in log.frame and any(stated.config for stated in log.stated.values()):
+        return found
+    for name in log.columns:
+        is_result = is_metric(name) and log.is_numeric(name)
+        if name in taken or is_result or not names.may_be_setting(name):
+            continue
+        column = log.frame[name][usable]
+        if not roles.varies_within(column, ids):
+            settings = column.groupby(ids).first()
+        elif names.plain(name) in names.LEARNING_RATES:
+            settings = pd.Series(log.numbers(name)[usable]).groupby(ids).max()
+        else:
+            settings = {} if log.is_numeric(name) else _usual(column, ids)
+        for index, cell in settings.items():
+            found[index] |= _entries(name, cells.setting(cell, log.decimal))
+    return found
+
+
+def _usual(column: pd.Series, ids: np.ndarray) -> dict[int, Any]:
+    """Each run's commonest text, if nearly every row has it: one stray spelling loses no column."""
+    pairs = pd.DataFrame({"run": ids, "cell": roles.hashable(column).array}).value_counts()
+    commonest = pairs[~pairs.index.get_level_values("run").duplicated()]
+    return dict(commonest.index.tolist()) if commonest.sum() >= 0.9 * pairs.sum() else {}
+
+
+def _entries(name: str, value: Any) -> dict[str, Any]:
+    if name == "config" and isinstance(value, str):
+        with suppress(ValueError):
+            value = json.loads(value)
+    if name == "config" and isinstance(value, dict):
+        return {key: item for key, item in value.items() if item != cells.DIVERGED}
+    key = re.sub(r"(?i)^(config|params|hparams|hp)[/._](?=.)", "", name)
+    return {} if value is None else {key: value}
+
+
+def planned(config: dict, stated: Mapping, step: str, first: float, last: float) -> float | None:
+    """The step at which a run is to end. Ten epochs counted from 0 end at 9."""
+    unit = names.plain(step).rpartition("_")[2]
+    keys = names.among(map(str, config), _LENGTHS.get(unit, ()))
+    length: Any = stated.get(step, config[keys[0]] if keys else None)
+    if type(length) not in (int, float):
+        return None
+    end = length - (unit == "epoch" and first == 0 and step not in stated)
+    return float(end) if last <= end < np.inf else None
+
+
+def clock(log: Log, ids: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, float]:
+    """Seconds on each run's clock at each row, and what that clock showed as the run began."""
+    for column in log.named(*names.STEP_SECONDS, *names.CLOCKS):
+        seconds = np.nan_to_num(log.numbers(column), nan=np.nan, posinf=np.nan, neginf=np.nan)
+        if np.isnan(seconds).all():
+            continue
+        if names.plain(column) in names.CLOCKS:
+            return seconds, np.nan if names.plain(column) == "wall_time" else 0
+        in_order = pd.Series(seconds).iloc[np.argsort(steps, kind="stable")]
+        return in_order.groupby(pd.Series(ids)).cumsum().sort_index().to_numpy(), 0
+    return np.full(len(ids), np.nan), 0
+
+
+def seconds(clock: np.ndarray, began: float) -> np.ndarray | None:
+    taken = clock - np.append(began, clock[:-1])
+    if (known := taken > 0).any() and not known.all():
+        taken[~known] = np.median(taken[known])
+    return taken if known.any() else None

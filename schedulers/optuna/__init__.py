@@ -1,0 +1,6 @@
+"""A sampler and pruners for Optuna."""
+
+from dabo.schedulers.optuna.dalce import REASON, DALCEPruner
+from dabo.schedulers.optuna.pair import DABOPruner, DABOSampler
+
+__all__ = ["REASON", "DABOPruner", "DABOSampler", "DALCEPruner"]

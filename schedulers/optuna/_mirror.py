@@ -1,0 +1,165 @@
+"""An Optuna study as a search. The storage is the only state, and other processes may write it."""
+
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+
+from optuna.trial import FrozenTrial, TrialState
+
+from dabo._engine.arguments import length_rule
+from dabo._engine.budget import Timing
+from dabo._engine.events import Config, Fate
+from dabo._engine.forecaster import Forecaster
+from dabo._engine.search import Search
+from dabo._engine.state import State
+from dabo._engine.timeline import timeline_of
+from dabo.errors import warn
+from dabo.policy import Policy
+from dabo.schedulers.optuna._space import SeenSpace
+
+_OPEN_ENDED = Timing(seconds_left=math.inf)
+"""The user ends the study. Till then, steps that one trial does not get go to a fresh one."""
+_LATEST = 256
+"""The trials from which the space is learned."""
+_FATES: dict[TrialState, Fate] = {TrialState.PRUNED: "killed", TrialState.FAIL: "failed"}
+
+
+@dataclass(frozen=True)
+class MirrorOptions:
+    """The arguments of the sampler and the pruner. None is left out."""
+
+    max_t: int | str | Callable[[Config], int] | None = None
+    seed: int | None = None
+    grace_period: int | None = None
+    log_scale: bool | None = None
+    bounds: list[float | None] | None = None
+    policy: str | Policy | None = None
+    model: str | os.PathLike[str] | Forecaster | None = None
+
+    def search(self, state: State, space: SeenSpace | None) -> Search:
+        max_t, own = self.max_t, None
+        if isinstance(max_t, str) or callable(max_t):
+            own, max_t = length_rule(max_t), None
+        search = Search(state, space, self.policy or "default", self.model, seed=0, length_of=own)
+        if "bounds" not in state.settings:  # later they are the search's to change
+            search.configure(max_t=max_t, grace_period=self.grace_period)
+            search.configure(bounds=self.bounds, log_scale=self.log_scale)
+        search.limits(_OPEN_ENDED)  # refuses settings that contradict each other
+        return search
+
+
+class Mirror:
+    """Every running trial has a job out, so that the search resumes none and proposes a new one."""
+
+    def __init__(self, options: MirrorOptions, mode: str) -> None:
+        self._options, self._mode = options, mode
+        self.space: SeenSpace | None = None
+        self._state = State()
+        self._search = options.search(self._state, None)
+        self._search.configure(mode=mode)
+        self._indices: dict[int, int] = {}
+        """The search's trial for each of Optuna's. Like the next three, it goes by their number."""
+        self._examples: dict[int, FrozenTrial] = {}
+        """The trials that have a value, and so have their parameters."""
+        self._due: dict[int, int] = {}
+        """The step of the next review."""
+        self._ended: set[int] = set()
+        self._witness: tuple[int, datetime] | None = None
+
+    def reflects(self, trials: list[FrozenTrial], options: MirrorOptions, mode: str) -> bool:
+        """False for another study of the same name, and once a sampler or pruner is swapped."""
+        if self._witness is None or (options, mode) != (self._options, self._mode):
+            return False
+        position, started = self._witness
+        return position < len(trials) and trials[position].datetime_start == started
+
+    def read(self, trials: list[FrozenTrial]) -> None:
+        """Take in what is new among all of a study's trials."""
+        for position in reversed(range(len(trials))):
+            if started := trials[position].datetime_start:
+                self._witness = position, started
+                break
+        changed = [trial for trial in trials if trial.number not in self._ended]
+        valued = (t for t in changed if t.intermediate_values or t.state == TrialState.COMPLETE)
+        new = {trial.number: trial for trial in valued if trial.number not in self._examples}
+        self._examples |= new
+        if not all(self.space and self.space.explains(trial) for trial in new.values()):
+            latest = sorted(self._examples, reverse=True)[:_LATEST]
+            self.space = SeenSpace([self._examples[number] for number in latest])
+            self._search = self._options.search(self._state, self.space)
+        for trial in changed:
+            if (index := self._index_of(trial)) is not None:
+                self._follow(trial, index)
+            if trial.state.is_finished():
+                self._ended.add(trial.number)
+
+    def propose(self, number: int) -> Config:
+        if self.space is None:
+            return {}
+        if number not in self._indices:
+            # Processes that share a seed and a history must still propose different trials.
+            self._search.configure(seed=((self._options.seed or 0) << 32) + number)
+            if (index := self._search.ask(_OPEN_ENDED)) is None:  # all of it has been tried
+                index = self._search.add(self.space.sample(self._state.rng()))
+            self._indices[number] = index
+        return self._state.trials[self._indices[number]].config
+
+    def reason_to_prune(self, number: int) -> str | None:
+        if number not in self._examples:
+            return None
+        search, index = self._search, self._indices[number]
+        trial, timeline = self._state.trials[index], timeline_of(self._state, search.policy)
+        due = self._due.get(number, timeline.grid[0])
+        if trial.fate is None and trial.step >= due and not self._may_be_best_trial(index):
+            search.give_back(index, failed=False)
+            self._due[number] = search.review(index, False, _OPEN_ENDED).stop or 0
+        return None if trial.fate in (None, "finished") else trial.reason
+
+    def _may_be_best_trial(self, index: int) -> bool:
+        """Optuna's best trial is a complete one, so this one must finish even if it is worsening.
+
+        A trial that has been silent since this one began is no rival: its process may have died.
+        """
+        trials, losses = self._state.trials, self._state.losses
+        rivals, began = self._state.having("finished"), trials[index].reports[0].time
+        for other in self._state.having("running").nonzero()[0]:
+            reports = trials[other].reports
+            rivals[other] = other != index and bool(reports) and reports[-1].time > began
+        return bool(losses[index] < losses[rivals].min(initial=math.inf))
+
+    def _index_of(self, trial: FrozenTrial) -> int | None:
+        """None while the trial may be asking for more parameters."""
+        index, settled = self._indices.get(trial.number), trial.number in self._examples
+        if index is not None:
+            known = self._state.trials[index]
+            if known.reports or not settled or known.config == trial.params:
+                return index
+            self._search.end(index, "killed", "the objective took other values than those proposed")
+        elif not (settled or (trial.params and self.space and self.space.explains(trial))):
+            return None
+        self._indices[trial.number] = self._search.add(trial.params)
+        return self._indices[trial.number]
+
+    def _follow(self, trial: FrozenTrial, index: int) -> None:
+        search, known, settings = self._search, self._state.trials[index], self._state.settings
+        values, length = trial.intermediate_values, known.length or settings["max_t"]
+        if 0 in values:
+            search.configure(offset=1)
+        offset = settings.get("offset", 0)
+        last = known.step - offset
+        for step in sorted(step for step in values if step > last):
+            search.tell(index, step + offset, values[step], None)
+        if length and known.step > length + self._state.stride:
+            warn("a trial reports beyond max_t, where none is pruned: set max_t to its last step")
+        if trial.state == TrialState.COMPLETE:
+            if not values and trial.value is not None:
+                search.tell(index, length or int(self._state.steps.max()) or 1, trial.value, None)
+            search.finish(index)
+        elif trial.state in _FATES:
+            if not values:  # as if it had diverged, so that proposals move away from it
+                search.tell(index, 1, math.nan, None, charged=0)
+            search.end(index, _FATES[trial.state], "Optuna has ended it")
+        elif known.status in ("new", "paused"):
+            search.claim(index)

@@ -1,0 +1,1 @@
+"""Tuning a script that knows nothing of Ray, for `dabo run`."""

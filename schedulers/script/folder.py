@@ -1,0 +1,76 @@
+"""A sweep's experiment folder: one run at a time, and only of the sweep that began there."""
+
+import fcntl
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from dabo._storage.atomic import replacing
+from dabo.errors import DaboError
+from dabo.record import FOLDER, DamagedRecordError, read_record
+from dabo.schedulers.script.process import GRACE_SECONDS
+from dabo.schedulers.script.trainable import LOCK_FILE
+
+_SWEEP_FILE = "sweep.json"
+
+
+@contextmanager
+def claimed(folder: Path, identity: dict[str, Any]) -> Iterator[bool]:
+    """Yields whether there is a run to go on with. Waits for the last scripts before and after."""
+    stored = folder / _SWEEP_FILE
+    has_run = any(folder.glob("experiment_state-*.json")) or any(folder.glob(f"{FOLDER}/*.jsonl"))
+    if folder.is_file() or (has_run and not stored.exists()):
+        raise DaboError(f"{folder} holds something other than a sweep: give another --out")
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / LOCK_FILE).open("a+") as lock:
+        if not _wait_until_alone(lock):
+            raise DaboError(f"another dabo run is at work in {folder}")
+        with suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_SH)
+        if resumes := has_run and _has_results(folder):
+            _check_unchanged(stored, identity)
+        else:
+            with replacing(stored) as partial:
+                partial.write_text(json.dumps(identity, indent=2))
+        try:
+            yield resumes
+        finally:
+            _wait_until_alone(lock)
+
+
+def _wait_until_alone(lock: IO[str]) -> bool:
+    deadline = time.monotonic() + 2 * GRACE_SECONDS
+    while time.monotonic() < deadline:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(0.1)
+            continue
+        except OSError:  # not every file system has locks
+            pass
+        return True
+    return False
+
+
+def _has_results(folder: Path) -> bool:
+    """A run with none begins again, so that a script or a sweep that has been mended gets a try."""
+    try:
+        return any(trial.first_value_at for trial in read_record(folder).trials)
+    except DamagedRecordError:
+        return True  # the scheduler rebuilds it
+
+
+def _check_unchanged(stored: Path, identity: dict[str, Any]) -> None:
+    now = json.loads(json.dumps(identity))
+    try:
+        before = dict(json.loads(stored.read_bytes()))
+    except (ValueError, TypeError):
+        raise DaboError(f"{stored} is damaged: give another --out") from None
+    if changed := [key for key in before | now if before.get(key) != now.get(key)]:
+        raise DaboError(
+            f"the sweep's {', '.join(changed)} changed since the run in {stored.parent} began: "
+            f"undo that to resume ({stored.name} there has the old values), or give another --out"
+        )

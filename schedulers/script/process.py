@@ -1,0 +1,75 @@
+"""A running script, as its trial sees it. A supervisor process stands between the two."""
+
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing import Pipe
+from pathlib import Path
+
+from dabo.schedulers.script.output import Metrics, OutputReader
+
+GRACE_SECONDS = 5.0
+"""From SIGTERM to SIGKILL. At the end of a run, Tune waits ten seconds for a trial to stop."""
+# Our own path comes last, or a user's `select.py` could hide Python's.
+_SUPERVISE = (
+    f"import sys; sys.path += sys.argv[2:]; from {__package__}.supervisor import main; main()"
+)
+
+
+@dataclass(frozen=True)
+class Launch:
+    command: list[str]
+    folder: Path
+    environment: dict[str, str]
+    reader: OutputReader
+    log: Path
+    lock: Path
+    """Held, shared, until every process of the script is gone."""
+    exact: bool = False
+    """Whether the script must get no further than the line that it prints."""
+    grace_seconds: float = GRACE_SECONDS
+
+
+@dataclass(frozen=True)
+class Exit:
+    code: int
+    """Minus the signal, if one ended the script."""
+    last_lines: list[str]
+
+
+class ScriptProcess:
+    """The script runs only while a report is asked for, and ends if this process dies."""
+
+    def __init__(self, launch: Launch) -> None:
+        self._connection, theirs = Pipe()
+        self._asked = False
+        with theirs:
+            subprocess.run(
+                [sys.executable, "-P", "-c", _SUPERVISE, str(theirs.fileno()), *sys.path],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+                check=True,
+            )
+        self._connection.send(launch)
+
+    def wait(self, seconds: float | None) -> None:
+        """Let it run to its next report or its end, and wait this long at most."""
+        if not self._asked:
+            self._connection.send("go on")
+            self._asked = True
+        self._connection.poll(seconds)
+
+    def advance(self) -> list[Metrics] | Exit:
+        """Every report up to the point at which it is now held, or else how it ended."""
+        self.wait(None)
+        self._asked = False
+        return self._connection.recv()
+
+    def stop(self) -> None:
+        """Returns once the script and all that it started are gone."""
+        with self._connection, suppress(EOFError, OSError):
+            self._connection.send(None)
+            while True:
+                self._connection.recv()

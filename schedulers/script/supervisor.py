@@ -1,0 +1,176 @@
+"""The process that watches one script: logs its output, holds it at each report, and ends it.
+
+It is no child of the Ray worker and is in a session of its own, so it outlives whatever kills the
+worker or the driver. It learns of that from the closed connection.
+"""
+
+import ctypes
+import fcntl
+import os
+import select
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any, BinaryIO
+
+import psutil
+
+from dabo.schedulers.script.output import Metrics
+from dabo.schedulers.script.process import Exit, Launch
+
+_LINUX = sys.platform == "linux"
+_PR_SET_CHILD_SUBREAPER = 36
+_PIPE_BYTES = 2**20
+_CANNOT_START = 127
+
+
+class Supervisor:
+    def __init__(self, launch: Launch, connection: Connection, log: BinaryIO) -> None:
+        self._launch, self._connection, self._log = launch, connection, log
+        self._exact = launch.exact and _LINUX
+        self._code: int | None = None
+        self._reports: list[Metrics] = []
+        self._held: list[psutil.Process] = []
+        self._signals, wakeup = os.pipe()
+        os.set_blocking(wakeup, False)
+        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+        (out, out_end), (err, err_end) = os.pipe(), os.pipe()
+        self._streams = [out, err]
+        log.write(os.fsencode(f"$ {shlex.join(launch.command)}\n"))
+        self._script = subprocess.Popen(
+            launch.command,
+            cwd=launch.folder,
+            env=launch.environment | {"PYTHONUNBUFFERED": "1", "PWD": str(launch.folder)},
+            stdout=out_end,
+            stderr=err_end,
+            start_new_session=True,
+            preexec_fn=self._prepare_streams,
+        )
+        os.close(out_end)
+        os.close(err_end)
+
+    def _prepare_streams(self) -> None:
+        """If `exact`, the kernel stops the script inside each write. A signal sent once the line
+        has been read could find a quick script halfway through saving its next step."""
+        for stream in self._streams if _LINUX else []:
+            with suppress(OSError):  # a stop cuts short a write that does not fit
+                fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+            if self._exact:
+                fcntl.fcntl(stream, fcntl.F_SETOWN, -os.getpid())
+                fcntl.fcntl(stream, fcntl.F_SETSIG, signal.SIGSTOP)
+                fcntl.fcntl(stream, fcntl.F_SETFL, os.O_ASYNC)
+
+    def advance(self) -> list[Metrics] | Exit:
+        if self._held:
+            self._signal(signal.SIGCONT, self._held)
+        while not self._reports and self._code is None:
+            watched: list[Any] = [*self._streams, self._signals, self._connection]
+            ready, _, _ = select.select(watched, [], [], 1)
+            if self._connection in ready:
+                raise EOFError
+            stopped = self._read(0)
+            if self._exact and (stopped or not ready) and not self._reports:
+                self._signal(signal.SIGCONT, [])
+        if self._code is None:
+            self._signal(signal.SIGSTOP, [])
+            self._held = _descendants()
+            self._signal(signal.SIGSTOP, self._held)
+            self._read(0)
+        else:
+            self.stop()
+            self._reports += self._launch.reader.close()
+        reports, self._reports = self._reports, []
+        return reports or Exit(self._code or 0, list(self._launch.reader.last_lines))
+
+    def stop(self) -> None:
+        for stream in self._streams:
+            fcntl.fcntl(stream, fcntl.F_SETFL, 0)
+        if self._code is not None:  # a `tee` may still hold its last lines
+            self._signal(signal.SIGCONT, [])
+            self._read_while(lambda: self._streams, 1)
+        for number in (signal.SIGTERM, signal.SIGCONT):
+            self._signal(number, _descendants())
+        self._read_while(_descendants, self._launch.grace_seconds)
+        while left := _descendants():
+            self._signal(signal.SIGKILL, left)
+            self._read_while(_descendants, 0.1)
+        self._signal(signal.SIGKILL, [])
+        self._held = []
+        self._read(0)
+
+    def _read_while(self, condition: Callable[[], object], seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while condition() and time.monotonic() < deadline:
+            self._read(0.1)
+
+    def _read(self, seconds: float) -> bool:
+        """Returns whether a child was stopped, in which case all that it wrote has been read."""
+        if self._signals in select.select([*self._streams, self._signals], [], [], seconds)[0]:
+            os.read(self._signals, _PIPE_BYTES)
+        stopped = False
+        with suppress(ChildProcessError):
+            while (event := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
+                if os.WIFSTOPPED(event[1]):
+                    stopped = True
+                elif event[0] == self._script.pid:
+                    self._code = os.waitstatus_to_exitcode(event[1])
+        for stream in select.select(self._streams, [], [], 0)[0]:
+            if data := os.read(stream, _PIPE_BYTES):
+                with suppress(OSError):  # a full disk must not keep the script from being ended
+                    self._log.write(data)
+                self._reports += self._launch.reader.feed(stream, data)
+            else:
+                self._streams.remove(stream)
+        return stopped
+
+    def _signal(self, number: int, processes: list[psutil.Process]) -> None:
+        """To the script's process group, and to those of `processes` that have left it."""
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._script.pid, number)
+        for process in processes:
+            with suppress(psutil.Error, ProcessLookupError):
+                if os.getpgid(process.pid) != self._script.pid:
+                    process.send_signal(number)
+
+
+def _descendants() -> list[psutil.Process]:
+    return psutil.Process().children(recursive=True)
+
+
+def _supervise(connection: Connection) -> None:
+    launch: Launch = connection.recv()
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])  # Ray blocks some, and a mask is inherited
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: sys.exit())
+    if _LINUX:  # a process whose parent has ended stays a descendant
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    if not connection.recv():
+        return
+    with launch.lock.open("a+") as lock, launch.log.open("ab", buffering=0) as log:
+        with suppress(OSError):  # not every file system has locks
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        try:
+            supervisor = Supervisor(launch, connection, log)
+        except (OSError, ValueError) as error:
+            connection.send(Exit(_CANNOT_START, [str(error)]))
+            return
+        try:
+            connection.send(supervisor.advance())
+            while connection.recv():
+                connection.send(supervisor.advance())
+        finally:
+            for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+                signal.signal(number, signal.SIG_IGN)
+            supervisor.stop()
+
+
+def main() -> None:
+    if os.fork() == 0:
+        with suppress(EOFError, ConnectionError), Connection(int(sys.argv[1])) as worker:
+            _supervise(worker)

@@ -1,0 +1,170 @@
+"""A sweep file: Weights & Biases' format, with DABO's settings under `dabo`."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from dabo._engine.arguments import own_length
+from dabo._engine.baseline import checked_baseline, completed
+from dabo._space.domains import is_number
+from dabo._space.space import Space
+from dabo.errors import DaboError, whole_number
+from dabo.schedulers.script.command import Command
+from dabo.schedulers.script.parameters import SweepSpace
+from dabo.schedulers.tune.settings import require_positive
+
+_KEYS = ("program", "command", "metric", "parameters", "run_cap", "dabo")
+_GOALS = {"minimize": "min", "maximize": "max"}
+_FOR_SCHEDULER = (
+    *("max_t", "budget", "time_attr", "grace_period", "baseline", "constraints"),
+    *("thoroughness", "log_scale", "bounds", "warm_start", "seed"),
+)
+_SETTINGS = (*_FOR_SCHEDULER, "resources", "resumable")
+
+
+class _SweepLoader(yaml.SafeLoader):
+    """YAML 1.1 takes `1e-5` for text, and `2024-01-01` for a date."""
+
+
+_SweepLoader.add_implicit_resolver(
+    "tag:yaml.org,2002:float",
+    re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d{1,2}$"),
+    list("-+.0123456789"),
+)
+_SweepLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    command: Command
+    space: SweepSpace
+    samples: int
+    """Tune's `num_samples`."""
+    arguments: dict[str, Any]
+    """Those of `DABOScheduler`."""
+    resources: dict[str, float]
+    """Of one trial, by Ray's names. Empty if none are asked for."""
+    resumable: bool
+    notes: list[str]
+    identity: dict[str, Any]
+    """What cannot change while a run goes on."""
+
+
+def read_sweep(path: Path) -> Sweep:
+    try:
+        data = yaml.load(path.read_bytes(), _SweepLoader)
+        return _parse(data, path.parent)
+    except OSError as error:
+        raise DaboError(f"cannot read {path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise DaboError(f"{path}{line}: this is not valid YAML ({error.problem})") from None
+    except yaml.YAMLError:
+        raise DaboError(f"{path} is not text in UTF-8") from None
+    except DaboError as error:
+        raise DaboError(f"{path}: {error}") from None
+
+
+def _parse(data: Any, folder: Path) -> Sweep:
+    if not isinstance(data, dict):
+        raise DaboError("a sweep file must have the keys program, metric and parameters")
+    try:
+        json.dumps(data)
+    except (TypeError, ValueError):
+        raise DaboError("it may hold only text, numbers, lists and mappings") from None
+    metric, mode = _objective(data.get("metric"))
+    settings = _settings(data.get("dabo"))
+    command = Command.parse(data.get("command"), data.get("program"), folder)
+    space, samples = _search(data)
+    _check_against(Space(space.config), settings)
+    used = (*_KEYS, "method") if data.get("method") == "grid" else _KEYS
+    ignored = [str(key) for key in data if key not in used]
+    ignored += [f"metric.{key}" for key in data["metric"] if key not in ("name", "goal")]
+    ignored += space.ignored
+    notes = [f"ignoring {', '.join(ignored)}"] if ignored else []
+    identity = {key: data[key] for key in used if key in data and key != "dabo"}
+    identity |= {f"dabo.{key}": value for key, value in settings.items() if key != "budget"}
+    return Sweep(
+        command,
+        space,
+        samples,
+        {"metric": metric, "mode": mode}
+        | {k: settings[k] for k in _FOR_SCHEDULER if k in settings},
+        _resources(settings.get("resources", {})),
+        settings.get("resumable", False),
+        notes + space.notes,
+        identity | {"metric": [metric, mode]},
+    )
+
+
+def _objective(metric: Any) -> tuple[str, str]:
+    if (
+        not isinstance(metric, dict)
+        or not isinstance(metric.get("name"), str)
+        or not metric["name"]
+    ):
+        raise DaboError("metric must say what to optimise: `metric: {name: loss, goal: minimize}`")
+    goal = metric.get("goal", "minimize")
+    if str(goal).lower() not in _GOALS:
+        raise DaboError(f"metric.goal must be minimize or maximize, not {goal!r}")
+    return metric["name"], _GOALS[goal.lower()]
+
+
+def _settings(settings: Any) -> dict[str, Any]:
+    if not isinstance(settings, dict | None):
+        raise DaboError("dabo must be a mapping, as in `dabo: {max_t: 30}`")
+    settings = {key: value for key, value in (settings or {}).items() if value is not None}
+    for key in settings:
+        if key not in _SETTINGS:
+            raise DaboError(f"dabo.{key} is no setting: there are {', '.join(_SETTINGS)}")
+    if not isinstance(settings.get("resumable", False), bool):
+        raise DaboError(f"dabo.resumable must be true or false, not {settings['resumable']!r}")
+    if "seed" in settings:
+        settings["seed"] = whole_number("dabo.seed", settings["seed"], 0)
+    return settings
+
+
+def _check_against(space: Space, settings: dict[str, Any]) -> None:
+    """What the scheduler would refuse only once Ray is up."""
+    baseline = checked_baseline(settings.get("baseline")) or {}
+    sample = completed(baseline, space.perturb(baseline, np.random.default_rng(0), 0))
+    if isinstance(max_t := settings.get("max_t"), str) and not max_t.isdigit():
+        require_positive(f"{max_t}, which is max_t,", own_length(max_t, sample) or 0)
+
+
+def _search(data: dict[str, Any]) -> tuple[SweepSpace, int]:
+    method, cap = data.get("method"), data.get("run_cap")
+    if method not in (None, "grid", "random", "bayes"):
+        raise DaboError(f"method must be grid, random or bayes, not {method!r}")
+    cap = None if cap is None else whole_number("run_cap", cap)
+    space = SweepSpace(data.get("parameters"), grid=method == "grid")
+    size = Space(space.config).size
+    if method == "grid" and size:
+        if cap is None or size <= cap:
+            Space(space.config).grid()  # refuses one that is too large
+            return space, 1
+        space = SweepSpace(data["parameters"], grid=False)
+        space.notes.append(f"run_cap allows {cap} of the grid's {size:,} cells: DABO chooses which")
+    if cap is None:
+        return space, 1 if size == 1 else -1
+    return space, min(cap, size or cap)
+
+
+def _resources(resources: Any) -> dict[str, float]:
+    if not isinstance(resources, dict) or not all(
+        is_number(amount) and amount >= 0 for amount in resources.values()
+    ):
+        raise DaboError("dabo.resources must give amounts, as in `resources: {cpu: 4, gpu: 1}`")
+    names = {"cpu": "CPU", "cpus": "CPU", "gpu": "GPU", "gpus": "GPU"}
+    bundle = {names.get(str(name).lower(), str(name)): size for name, size in resources.items()}
+    if any(amount > 1 and amount % 1 for amount in bundle.values()):
+        raise DaboError("in dabo.resources, an amount above 1 must be a whole number")
+    bundle = {name: amount for name, amount in ({"CPU": 1} | bundle).items() if amount}
+    if not bundle:
+        raise DaboError("dabo.resources must ask for some of a CPU or of something else")
+    return bundle if resources else {}

@@ -1,0 +1,139 @@
+"""Runs a sweep through Ray Tune, under `DABOScheduler`."""
+
+import logging
+import math
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import ray
+from ray import tune
+from ray.tune.search import BasicVariantGenerator
+
+from dabo._engine.constraints import parse_constraints
+from dabo.errors import DaboError
+from dabo.local_ray import start_ray
+from dabo.record import Record
+from dabo.schedulers.script.folder import claimed
+from dabo.schedulers.script.progress import SweepProgress, say
+from dabo.schedulers.script.sweep import Sweep
+from dabo.schedulers.script.trainable import Script, ScriptTrainable
+from dabo.schedulers.tune import DABOScheduler
+
+_TUNE_LOGGERS = ("tune", "execution.tune_controller", "analysis.experiment_analysis", "utils.util")
+
+
+def run_sweep(
+    sweep: Sweep, out: Path, budget: float | None, workers: int | None, address: str | None
+) -> Record:
+    """Start the sweep with `out` as the experiment's folder, or go on with it."""
+    arguments: dict[str, Any] = sweep.arguments | ({} if budget is None else {"budget": budget})
+    scheduler = DABOScheduler(**arguments, pause=sweep.resumable, delete_checkpoints=True)
+    bundle, cpus, environment = sweep.resources or {"CPU": 1}, None, None
+    if address:
+        _check_reachable(address)
+    else:
+        sweep.command.check_executable()
+        # A script that asks for nothing may well take the whole machine.
+        workers = workers or (None if sweep.resources else 1)
+        cpus = math.ceil(workers * bundle.get("CPU", 1)) if workers else None
+        environment = _thread_limit(sweep, workers) | dict(os.environ)
+    script = Script(
+        sweep.command,
+        out,
+        arguments["metric"],
+        [constraint.metric for constraint in parse_constraints(arguments.get("constraints"))],
+        arguments.get("time_attr", "training_iteration"),
+        arguments.get("max_t"),
+        sweep.resumable,
+        environment,
+    )
+    with claimed(out, sweep.identity) as resumes:
+        say(
+            *(f"dabo: {note}" for note in sweep.notes),
+            f"{'Resuming' if resumes else 'Starting'} {out}; scripts run in {sweep.command.folder}",
+        )
+        with start_ray(cpus, address=address or "local", log_to_driver=False), _quiet_tune():
+            _check_fits(bundle, may_grow=bool(address))
+            samples = BasicVariantGenerator(
+                max_concurrent=workers or 0, random_state=arguments.get("seed")
+            )
+            tune.run(
+                tune.with_parameters(ScriptTrainable, script=script),
+                config=sweep.space.config,
+                num_samples=sweep.samples,
+                scheduler=scheduler,
+                search_alg=samples,
+                resources_per_trial=tune.PlacementGroupFactory([bundle]),
+                checkpoint_config=tune.CheckpointConfig(checkpoint_frequency=int(sweep.resumable)),
+                reuse_actors=True,
+                storage_path=str(out.parent),
+                name=out.name,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+                callbacks=[_KeepLimit(samples), SweepProgress(scheduler, sweep.space.varied)],
+                resume="AUTO" if resumes else False,
+                raise_on_failed_trial=False,
+                verbose=0,
+            )
+    return scheduler.record
+
+
+class _KeepLimit(tune.Callback):
+    """A restore brings back the earlier run's number of workers."""
+
+    def __init__(self, samples: BasicVariantGenerator) -> None:
+        self._samples, self._limit = samples, samples.max_concurrent
+
+    def setup(self, *args: Any, **info: Any) -> None:
+        self._samples.max_concurrent = self._limit
+
+
+def _thread_limit(sweep: Sweep, workers: int | None) -> dict[str, str]:
+    if not sweep.resources and workers == 1:
+        return {}
+    share = sweep.resources.get("CPU") or (os.cpu_count() or 1) / (workers or math.inf)
+    return {"OMP_NUM_THREADS": str(max(1, int(share)))}
+
+
+def _check_reachable(address: str) -> None:
+    """Ray would try for minutes."""
+    if address == "auto":
+        return
+    host, _, port = address.rpartition(":")
+    if "://" in address or not host or not port.isdigit():
+        raise DaboError("--address must be `auto` or HOST:PORT, on a machine of the cluster")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+    except (OSError, OverflowError) as error:
+        raise DaboError(f"no Ray cluster answers at {address} ({error})") from None
+
+
+def _check_fits(bundle: dict[str, float], *, may_grow: bool) -> None:
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    if not any(all(node.get(name, 0) >= n for name, n in bundle.items()) for node in nodes):
+        asked = " and ".join(f"{n:g} {name}" for name, n in bundle.items())
+        if not may_grow:
+            raise DaboError(f"dabo.resources asks for {asked}, which this machine does not have")
+        say(f"dabo: waiting for a node with {asked}")
+
+
+@contextmanager
+def _quiet_tune() -> Iterator[None]:
+    """Tune's tracebacks and advice are for those who wrote a trainable. Ctrl-C keeps its answer."""
+
+    def is_wanted(line: logging.LogRecord) -> bool:
+        return line.getMessage().startswith("Stop signal")
+
+    loggers = [logging.getLogger(f"ray.tune.{name}") for name in _TUNE_LOGGERS]
+    for logger in loggers:
+        logger.addFilter(is_wanted)
+    try:
+        with patch.dict(os.environ, RAY_AIR_NEW_OUTPUT="0"):  # the new output is never silent
+            yield
+    finally:
+        for logger in loggers:
+            logger.removeFilter(is_wanted)

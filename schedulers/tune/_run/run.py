@@ -1,0 +1,218 @@
+"""One experiment: turns what Tune says into the driver's terms, and stores the events."""
+
+import time
+from pathlib import PurePosixPath
+from typing import Any
+
+from ray.tune.experiment import Trial
+
+from dabo._engine.driver import Driver
+from dabo._engine.pausing import Result
+from dabo._engine.search import Search
+from dabo._engine.state import State
+from dabo._ray.controller import Controller, is_restored
+from dabo._storage.run_record import VERSION, DamagedRecordError, Journal
+from dabo.errors import warn
+from dabo.schedulers.tune._run import recovery, reports
+from dabo.schedulers.tune._run.backend import ControllingBackend, TuneBackend
+from dabo.schedulers.tune._run.cleanup import Cleaner
+from dabo.schedulers.tune._run.proposing import space_to_propose_from
+from dabo.schedulers.tune._run.summary import summarise
+from dabo.schedulers.tune._run.warm_start import warm_start
+from dabo.schedulers.tune._run.watchdog import Watchdog
+from dabo.schedulers.tune.settings import Settings
+
+
+class TuneRun:
+    """`tune` is None where Ray's internals are not as expected; the run is then stop-only."""
+
+    def __init__(self, settings: Settings, controller: Any, tune: Controller | None) -> None:
+        trials, restored = list(controller.get_trials()), is_restored(controller)
+        self._settings, self._tune = settings, tune
+        self.filesystem = trials[0].storage.storage_filesystem
+        self.experiment = trials[0].storage.experiment_fs_path
+        self.state = self._recovered(trials) if restored else State()
+        self._events, self._stored = self.state.events, len(self.state.events)
+        self._journal = Journal(self.filesystem, self.experiment, fresh=not self._stored)
+        self._search = search = self._open_search(trials[0])
+        self._backend = backend = (
+            ControllingBackend(controller, search, settings, tune)
+            if tune
+            else TuneBackend(controller, controller.search_alg, search, settings.start_all)
+        )
+        reruns: list[int] = []
+        if self._stored:
+            reruns = recovery.resume(search, backend, tune, trials)
+        else:
+            if settings.warm_start:
+                warm_start(search, settings, tune.samples if tune else None, trials[0])
+            if restored:
+                recovery.rebuild(search, settings, backend, trials)
+            elif isinstance(backend, ControllingBackend):
+                backend.begin(trials)
+        if settings.baseline is not None and self.state.baseline is None:
+            warn("the baseline is ignored: it needs a new run of one space, on a tested Ray")
+        self._driver = Driver(search, backend, pause=settings.pause and tune is not None)
+        self._driver.reruns = reruns
+        if reruns and self._driver.budget_spent:
+            warn("the budget is spent, so no errored trial runs again: see dabo.set_budget")
+        self._controller, self._watchdog = controller, Watchdog(settings)
+        deleting = settings.delete_checkpoints and tune is not None
+        self._cleaner = Cleaner(self.state, backend.trials) if deleting else None
+        self._iterations: dict[int, int | None] = {}
+        self._lags: dict[int, float] = {}
+        self._summarised = False
+        self._take_over(list(controller.get_trials()))
+
+    def _recovered(self, trials: list[Trial]) -> State:
+        try:
+            return recovery.recover(self.filesystem, self.experiment, trials, self._settings)
+        except DamagedRecordError as error:
+            warn(f"{error}; the record is rebuilt from the trials' logs")
+            return State()
+
+    def _open_search(self, first: Trial) -> Search:
+        given, tune = self._settings, self._tune
+        space = space_to_propose_from(tune.samples, first, given, self.state) if tune else None
+        names = ("seed", "metric", "mode", "time_attr", "log_scale", "thoroughness")
+        search = Search(
+            self.state,
+            space,
+            given.policy,
+            given.model,
+            lambda: round(time.time(), 3),
+            version=VERSION,
+            constraints=list(given.constraints),
+            **{name: getattr(given, name) for name in names},
+        )
+        seconds = tune.seconds_left if tune else None
+        deadline = None if seconds is None else time.time() + seconds
+        search.configure(policy=str(given.policy), proposes=space is not None, deadline=deadline)
+        if "bounds" not in self.state.settings:  # one that a value has passed stays dropped
+            search.configure(bounds=given.bounds)
+        if given.own_lengths:
+            resolve = tune.samples.resolve if tune else dict
+            search.use_lengths(reports.length_in_steps(self.state, given, resolve))
+        # A restore passes the first run's arguments again, which must not undo `set_budget`.
+        if self.state.settings.get("budget_argument", "unset") != given.budget:
+            search.configure(
+                budget_argument=given.budget, budget_amount=given.budget, complete=False
+            )
+        reports.set_lengths(search, given)
+        return search
+
+    def _take_over(self, trials: list[Trial]) -> None:
+        driver, backend = self._driver, self._backend
+        for trial in trials:
+            index = backend.index(trial)
+            if trial.status == Trial.ERROR:
+                backend.fail(driver, trial)
+            elif trial.status == Trial.TERMINATED:
+                driver.end(index, "killed", "it had been stopped before the restore", final=True)
+            elif self._tune:
+                self._tune.park(trial)
+        if driver.complete:
+            driver.conclude("the run had ended")
+        self._store([index for index in backend.trials if self.state.trials[index].fate])
+        backend.retire()
+
+    def turn(self) -> None:
+        """Once per turn of Tune's loop, and whenever a slot comes free."""
+        self._backend.notice_failures(self._driver)
+        self._store()
+        self._backend.turn(self._driver)
+        self._store()
+        self._backend.retire()
+        self._watchdog.check(self._controller.get_live_trials())
+        if self._tune is None and self._driver.complete:
+            self.on_end()
+
+    def on_result(self, trial: Trial, row: reports.Row) -> str:
+        index = self._backend.index(trial)
+        answer = self._driver.report(index, self._read(trial, row))
+        self._follow_restarts(index, trial, row)
+        self._store()
+        return answer.upper()
+
+    def on_complete(self, trial: Trial, row: reports.Row) -> None:
+        index = self._backend.index(trial)
+        # A report that meets `stop=` comes only here; a function's last comes here again.
+        is_new = row.get("training_iteration") != self._iterations.get(index)
+        if is_new and self.state.trials[index].fate is None:
+            self._driver.take_in(index, self._read(trial, row))
+        self._driver.finish(index)
+        self._backend.complete_result(index)
+        if self._tune:
+            self._tune.note_ended(trial)
+        self.turn()
+
+    def on_save(self, trial: Trial) -> None:
+        index = self._backend.index(trial)
+        if trial.checkpoint:
+            self._driver.saved(index, PurePosixPath(trial.checkpoint.path).name)
+            self._store()
+            self._clean(index)
+
+    def on_turn_end(self) -> None:
+        """A time budget, a stopper and `fail_fast` end the run through no hook."""
+        if self._tune and not self._driver.complete and self._tune.finished:
+            self._backend.notice_failures(self._driver)
+            timed_out = self._tune.seconds_left == 0
+            self._driver.conclude(None if timed_out else "Tune stopped the whole experiment")
+            self._store()
+            for trial in self._backend.trials.values():
+                if trial.status == Trial.TERMINATED:
+                    self._tune.close_logs(trial)
+
+    def on_end(self) -> None:
+        if not self._summarised:
+            self._summarised = True
+            self._store()
+            model = self._settings.model
+            print(summarise(self.state, self.experiment, self.filesystem, model), flush=True)
+
+    def _read(self, trial: Trial, row: reports.Row) -> Result:
+        index = self._backend.index(trial)
+        progress, value = reports.read_report(row, self._settings)
+        if progress is None and value is not None and not self.state.spent:
+            raise reports.missing_progress(row, self._settings)
+        self._watchdog.hear(trial, progress)
+        self._iterations[index] = row.get("training_iteration")
+        return Result(
+            None if progress is None else reports.step_at(progress, self._search, self._settings),
+            value,
+            self._backend.stopwatch.lap(index, row.get("time_this_iter_s")),
+            (row.get("checkpoint_dir_name") or "") if row.get("should_checkpoint") else None,
+            row.get("iterations_since_restore"),
+            reports.scalars(row),
+        )
+
+    def _follow_restarts(self, index: int, trial: Trial, row: reports.Row) -> None:
+        """Move `stop=` out by the iterations that a trial lost when it started over."""
+        key = "training_iteration"
+        limit = trial.stopping_criterion.get(key)
+        if self._driver.pausing.restarts and self._settings.time_attr == key and limit is not None:
+            lag = row[key] - row.get("iterations_since_restore", row[key])
+            limit, self._lags[index] = limit + lag - self._lags.get(index, 0), lag
+            trial.stopping_criterion = {**trial.stopping_criterion, key: limit}
+
+    def _store(self, ended: list[int] | None = None) -> None:
+        """Write the new events out, and only then let go of the trials that they end."""
+        if self.state.events is not self._events:  # they were all rewritten in finer steps
+            self._events = self.state.events
+            self._journal = Journal(self.filesystem, self.experiment, fresh=True)
+            self._journal.write(self._events[: self._stored])
+        events, self._stored = self.state.events[self._stored :], len(self.state.events)
+        self._journal.write(events)
+        if ended is None:
+            ended = [event["trial"] for event in events if event["event"] == "end"]
+        for index in ended:
+            self._backend.ended(index)
+            self._clean(index)
+        for index in {event["trial"] for event in events if event["event"] == "metrics"}:
+            self._clean(index)
+
+    def _clean(self, index: int) -> None:
+        if self._cleaner and self._tune:
+            for swept in self._cleaner.sweep(index):
+                self._tune.changed(self._backend.trials[swept])

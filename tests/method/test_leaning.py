@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from ray import tune
+
+from dabo import Study
+from dabo._engine.leaning import untried_weights
+
+SPACE = {"x": tune.uniform(0, 1), "rate": tune.loguniform(1e-4, 1)}
+
+
+def offset(config):
+    return max(abs(config["x"] - 0.5), abs(np.log10(config["rate"]) / 4 + 0.5))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_first_trial_lies_near_the_middle_of_the_ranges(seed):
+    assert offset(Study(SPACE, max_t=5, seed=seed).ask().config) < 0.2
+
+
+def test_so_does_the_first_of_a_pool(toy):
+    config = Study(max_t=5, candidates=toy.pool(200), seed=0).ask().config
+    assert max(abs(value - 0.5) for value in config.values()) < 0.2
+
+
+def test_the_papers_policy_starts_anywhere():
+    studies = [Study(SPACE, max_t=5, seed=seed, policy="paper") for seed in range(8)]
+    assert max(offset(study.ask().config) for study in studies) > 0.4
+
+
+def test_workers_that_start_at_once_spread_out():
+    study = Study(SPACE, max_t=5, seed=0)
+    assert np.ptp([study.ask().config["x"] for _ in range(8)]) > 0.4
+
+
+def test_results_outweigh_the_middle(toy):
+    study = Study(SPACE, max_t=5, budget=80, seed=0)
+    toy.run(study, lambda config, step: config["x"] + 1 / step)
+    assert study.best.config["x"] < 0.03
+
+
+@pytest.mark.parametrize(("leader", "pulls"), [(0, True), (1, False)])
+def test_the_middle_draws_the_search_only_while_it_leads(leader, pulls):
+    study = Study(max_t=5, candidates=[{"x": 0.5}, {"x": 1.0}])
+    for trial in range(2):
+        study.tell(trial, 1, float(trial != leader))
+    tried, untried = np.array([[0], [0.5]]), np.linspace(0, 0.5, 9)[:, None]
+    weights = untried_weights(untried, tried, study.record, study.policy)
+    assert weights[0] > 2 * weights[-1] if pulls else (weights == 1).all()

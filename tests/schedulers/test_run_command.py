@@ -1,0 +1,146 @@
+"""`dabo run` on real Ray. tests/script covers its parts without Ray."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+import ray
+
+from dabo.cli import main
+from dabo.record import read_record
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "sweep"
+SWEEP = """
+command: [sh, train.sh, '${args_no_hyphens}']
+metric: {name: loss}
+parameters: {x: {min: 1, max: 999}}
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def dabo(capsys):
+    def dabo(*arguments):
+        """Its exit code or last words, its stdout and its stderr."""
+        with pytest.raises(SystemExit) as end:
+            main(list(map(str, arguments)))
+        return end.value.code, *capsys.readouterr()
+
+    return dabo
+
+
+def write(script, keys):
+    Path("train.sh").write_text(f"x=${{1#x=}}\n{script}")
+    Path("sweep.yaml").write_text(SWEEP + keys)
+
+
+def test_a_grid_with_a_baseline_a_constraint_and_a_gpu_for_each_trial(two_cpus, dabo):
+    script = "echo loss=9 ms=$((9 - x)); echo loss=$x; echo $CUDA_VISIBLE_DEVICES > saved-$x"
+    settings = "max_t: 2, budget: 6, resources: {gpu: 1}, baseline: {x: 3}, constraints: [ms <= 7]"
+    write(script, f"method: grid\ndabo: {{{settings}, grace_period: 2}}")
+    Path("sweep.yaml").write_text(Path("sweep.yaml").read_text().replace("999", "3"))
+    code, out, _ = dabo("run", "sweep.yaml", "--address", ray.get_runtime_context().gcs_address)
+    assert code == 0
+    assert out.endswith("\nsh train.sh x=2\n")
+    assert Path("saved-2").read_text() == "0\n"
+    assert read_record("dabo-runs/sweep").baseline.value == 3
+    logs = [log.read_text() for log in Path("dabo-runs/sweep").glob("*/output.log")]
+    assert {log.split("\n")[0] for log in logs} == {f"$ sh train.sh x={x}" for x in (1, 2, 3)}
+
+    write(script, "dabo: {resources: {gpu: 2}}")
+    assert "this machine does not have" in dabo("run", "sweep.yaml", "--out", "more")[0]
+    assert "parameters" in dabo("run", "sweep.yaml")[0]
+
+
+@pytest.mark.slow
+def test_the_example_is_paused_without_loss_and_takes_more_budget(two_cpus, dabo):
+    sweep = shutil.copytree(EXAMPLE, "my project") + "/sweep.yaml"
+    Path(sweep).write_text(Path(sweep).read_text().replace("max_t: 20", "max_t: 20, seed: 0"))
+    for budget, workers in (30, 1), (45, 2):
+        code, out, err = dabo("run", sweep, "--budget", budget, "--workers", workers, "--json")
+        figures = json.loads(out)
+        assert (code, figures["spent"]) == (0, budget)
+        assert "dabo:" not in err
+        assert figures["trials"]["failed"] == 0
+    assert "Resuming" in err
+
+    record, best = read_record(figures["experiment"]), figures["best"]
+    assert any(len(trial.starts) > 1 for trial in record.trials)
+    for trial in filter(lambda trial: trial.reports, record.trials):
+        log = Path(figures["experiment"], trial.folder, "output.log").read_text()
+        epochs = list(map(int, re.findall(r"Epoch (\d+)", log)))
+        assert epochs == [report.step for report in trial.reports]
+    again = subprocess.check_output(figures["command"], shell=True, text=True).splitlines()
+    assert float(again[best["step"] - 1].split("=")[1]) == best["value"]
+    assert Path(best["checkpoint"], "state.npz").exists()
+    assert json.loads(dabo("status", "dabo-runs/sweep", "--json")[1])["spent"] == 45
+    assert dabo("report", "dabo-runs/sweep")[0] == 0
+
+
+@pytest.mark.slow
+def test_a_script_that_never_works_ends_the_sweep_and_can_be_mended(two_cpus, dabo):
+    script = "echo >> starts; echo no data; [ -e crash ] && exit 3; touch crash"
+    write(script, "run_cap: 50\ndabo: {max_t: 1, budget: 1, seed: 0}")
+    code, _, err = dabo("run", "sweep.yaml")
+    assert "ends early" in code
+    assert len(Path("starts").read_text()) == err.count("\n  | no data\n") == 6
+    assert "ended without printing loss" in err
+    assert "exited with status 3" in err
+    assert "Traceback" not in err
+
+    Path("train.sh").write_text("echo loss=1")
+    assert json.loads(dabo("run", "sweep.yaml", "--json")[1])["best"]["value"] == 1
+
+    write("echo loss=1 ms=2", "run_cap: 1\ndabo: {constraints: [ms <= 1]}")
+    _, out, err = dabo("run", "sweep.yaml", "--out", "infeasible")
+    assert "No trial met the constraints. The nearest ran:\nsh train.sh x=" in out
+    assert "ended at its first report" in err
+
+
+HANGS = """
+echo "$HOME" > home
+echo "loss=$x"
+trap '' TERM
+if [ -e hang ]; then sleep 900 & echo $$ $! > pids.new; mv pids.new pids; wait; fi
+echo "loss=0.$x"
+"""
+
+
+@pytest.mark.slow
+def test_no_script_outlives_ctrl_c_or_a_killed_driver_and_the_run_resumes(no_ray):
+    write(HANGS, "run_cap: 1\ndabo: {max_t: 2, seed: 0}")
+    command = [sys.executable, "-m", "dabo", "run", "sweep.yaml", "--json"]
+    Path("hang").touch()
+    for number, status in (signal.SIGKILL, -9), (signal.SIGINT, 130):
+        with subprocess.Popen(command, start_new_session=True) as driver:
+            try:
+                while not Path("pids").exists():
+                    assert driver.poll() is None
+                    time.sleep(0.2)
+                scripts = [psutil.Process(int(pid)) for pid in Path("pids").read_text().split()]
+                (os.killpg if number == signal.SIGINT else os.kill)(driver.pid, number)
+                assert driver.wait() == status
+            finally:
+                driver.kill()
+        assert not psutil.wait_procs(scripts, 120 if number == signal.SIGKILL else 0)[1]
+        Path("pids").unlink()
+    Path("hang").unlink()
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    figures = json.loads(done.stdout)
+    assert (figures["spent"], figures["best"]["step"]) == (2, 2)
+    [log] = Path("dabo-runs/sweep").glob("*/output.log")
+    assert log.read_text().count("$ sh") == 3
+    assert Path("home").read_text() == f"{os.environ['HOME']}\n"

@@ -1,0 +1,245 @@
+"""Sweep files, and the commands that they make. No Ray is started."""
+
+import json
+import math
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from dabo._space.space import Space
+from dabo.cli import main
+from dabo.schedulers.script.sweep import read_sweep
+
+CONFIG = {"lr": 1e-05, "amp": True, "ema": False, "opt": {"name": "a b"}}
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("ray.init", lambda *_, **__: pytest.fail("Ray was started"))
+    Path("train.py").write_text("import json, os, sys; print(json.dumps([os.getcwd(), *sys.argv]))")
+
+
+def write(**keys):
+    usual = {"program": "train.py", "metric": "{name: loss}", "parameters": "{x: {min: 0, max: 9}}"}
+    lines = [f"{key}: {value}\n" for key, value in (usual | keys).items() if value is not None]
+    Path("sweep.yaml").write_text("".join(lines))
+    return Path("sweep.yaml")
+
+
+def samples(spec):
+    """As DABO proposes them, and as Tune draws them."""
+    config = read_sweep(write(parameters=f"{{x: {spec}}}")).space.config
+    space, rng = Space(config), np.random.default_rng(0)
+    yield [space.sample(rng)["x"] for _ in range(3000)]
+    if hasattr(domain := config["x"], "sample"):
+        yield [domain.sample(random_state=rng) for _ in range(3000)]
+
+
+@pytest.mark.parametrize(
+    ("spec", "expected"),
+    [
+        ("{value: 1e-5}", [1e-5]),
+        ("{distribution: constant, value: null}", [None]),
+        ("{values: ['1e-5', 2024-01-01, 1e-3, [1, 2]]}", ["1e-5", "2024-01-01", 0.001, [1, 2]]),
+        ("{min: 1, max: 3}", [1, 2, 3]),
+        ("{distribution: int_uniform, min: 4, max: 4}", [4]),
+        ("{distribution: q_uniform, min: 1, max: 3}", [1, 2, 3]),
+        ("{distribution: q_uniform, min: 1, max: 30, q: 8}", [8, 16, 24]),
+        ("{distribution: q_uniform, min: 0.25, max: 0.8, q: 0.25}", [0.25, 0.5, 0.75]),
+        ("{distribution: q_log_uniform_values, min: 32, max: 96, q: 32}", [32, 64, 96]),
+        ("{distribution: q_log_uniform, min: 0, max: 1.2}", [1, 2, 3]),
+        ("{distribution: q_normal, mu: 10, sigma: 1, q: 5}", [5, 10, 15]),
+        ("{distribution: q_log_normal, mu: 1, sigma: 0.1}", [2, 3, 4]),
+        ("{distribution: q_beta, a: 2, b: 2, q: 0.5}", [0.0, 0.5, 1.0]),
+        ("{parameters: {y: {values: [1, 2]}}}", [{"y": 1}, {"y": 2}]),
+    ],
+)
+def test_discrete_distributions(spec, expected):
+    for drawn in samples(spec):
+        assert set(map(repr, drawn)) == set(map(repr, expected))
+
+
+@pytest.mark.parametrize(
+    ("spec", "scale", "quartiles"),
+    [
+        ("{min: 0, max: 4.0}", float, [1, 3]),
+        ("{distribution: uniform, min: 0, max: 4}", float, [1, 3]),
+        ("{distribution: log_uniform_values, min: 1e-5, max: '1e-1'}", math.log10, [-4, -2]),
+        ("{distribution: log_uniform, min: -4, max: 0}", math.log, [-3, -1]),
+        ("{distribution: inv_log_uniform, min: -4, max: 0}", math.log, [1, 3]),
+        ("{distribution: inv_log_uniform_values, min: 1, max: 1e4}", math.log10, [1, 3]),
+        ("{distribution: normal, mu: 5}", float, [4.33, 5.67]),
+        ("{distribution: log_normal, sigma: 2}", math.log, [-1.35, 1.35]),
+        ("{distribution: beta, a: 2, b: 1}", lambda x: 4 * x**2, [1, 3]),
+        ("{values: [1, 2, 3], probabilities: [0.05, 0.3, 0.65]}", float, [2, 3]),
+    ],
+)
+def test_continuous_distributions(spec, scale, quartiles):
+    for drawn in samples(spec):
+        assert np.quantile(list(map(scale, drawn)), [0.25, 0.75]) == pytest.approx(
+            quartiles, abs=0.2
+        )
+
+
+def test_a_grid_has_every_cell_unless_run_cap_is_lower():
+    parameters = "{a: {min: 1, max: 3}, b: {distribution: q_uniform, min: 0.1, max: 0.3, q: 0.1}}"
+    sweep = read_sweep(write(method="grid", parameters=parameters))
+    cells = [(cell["a"], cell["b"]) for cell in Space(sweep.space.config).grid()]
+    assert cells == [(a, b) for a in (1, 2, 3) for b in (0.1, 0.2, 0.3)]
+    assert (sweep.samples, sweep.notes) == (1, [])
+    capped = read_sweep(write(method="grid", parameters=parameters, run_cap=4))
+    assert (capped.samples, Space(capped.space.config).grid()) == (4, [])
+    assert [read_sweep(write(run_cap=cap)).samples for cap in (None, 4, 40)] == [-1, 4, 10]
+
+
+def test_what_is_ignored_is_named():
+    sweep = read_sweep(
+        write(
+            metric="{name: acc, goal: maximize, target: 1}",
+            parameters="{x: {distribution: log_uniform, min: 1e-5, max: 0.1, q: 2}}",
+            method="bayes",
+            project="p",
+            early_terminate="{type: hyperband, min_iter: 3}",
+            dabo="{max_t: 3, resources: {gpu: 0.5}}",
+        )
+    )
+    ignored, exponents = sweep.notes
+    assert ignored == "ignoring method, project, early_terminate, metric.target, parameters.x.q"
+    assert "x runs from 1.00001 to 1.10517" in exponents
+    assert sweep.arguments == {"metric": "acc", "mode": "max", "max_t": 3}
+    assert sweep.resources == {"CPU": 1, "GPU": 0.5}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows(encoding):
+    clean = read_sweep(path := write())
+    path.write_text(path.read_text(), encoding=encoding, newline="\r\n")
+    assert read_sweep(path).identity == clean.identity
+
+
+@pytest.mark.parametrize(
+    ("macro", "expected"),
+    [
+        ("args", ["--lr=1e-05", "--amp=True", "--ema=False", "--opt={'name': 'a b'}"]),
+        ("args_no_boolean_flags", ["--lr=1e-05", "--amp", "--opt={'name': 'a b'}"]),
+        ("args_no_hyphens", ["lr=1e-05", "amp=True", "ema=False", "opt.name=a b"]),
+        (
+            "args_no_equals",
+            ["--lr", "1e-05", "--amp", "True", "--ema", "False", "--opt", "{'name': 'a b'}"],
+        ),
+        ("args_json", [json.dumps(CONFIG)]),
+        ("args_json_file", ["/trial/arguments.json"]),
+    ],
+)
+def test_macros(macro, expected, monkeypatch):
+    monkeypatch.setenv("DATA", "my data")
+    words = [
+        "${env}",
+        "${interpreter}",
+        "${program}",
+        3,
+        "${envvar:DATA}/${now:%H}",
+        f"${{{macro}}}",
+    ]
+    command = read_sweep(write(command=json.dumps(words))).command
+    fixed = [sys.executable, "train.py", "3", "my data/${now:%H}"]
+    assert command.arguments(CONFIG, Path("/trial")) == fixed + expected
+
+
+@pytest.mark.parametrize(
+    ("program", "command", "expected"),
+    [
+        ("a.b", "${interpreter} -m ${program}", [sys.executable, "-m", "a.b"]),
+        ("train.py", "${env} A=1 sh ${program}", ["/usr/bin/env", "A=1", "sh", "train.py"]),
+        ("train.py", "${env} ${program}", ["./train.py"]),
+        (None, "sh train.py", ["sh", "train.py"]),
+    ],
+)
+def test_other_ways_to_name_the_script(program, command, expected):
+    sweep = read_sweep(write(program=program, command=json.dumps([*command.split(), "${args}"])))
+    assert sweep.command.arguments({}, Path()) == expected
+
+
+def test_the_pasted_command_runs_where_the_script_is_with_the_same_values(tmp_path):
+    folder = tmp_path / "it's a $folder"
+    folder.mkdir()
+    sweep = write().rename(folder / "sweep.yaml")
+    assert read_sweep(sweep).command.folder == tmp_path
+    Path("train.py").rename(folder / "train.py")
+    Path("train.py").touch()
+    value = "a 'b' \"c\" $(touch hit) ${args}\n*"
+    line = read_sweep(sweep).command.to_paste({"name": value}, folder)
+    printed = subprocess.run(line, shell=True, capture_output=True, check=True).stdout
+    assert json.loads(printed) == [str(folder), "train.py", f"--name={value}"]
+
+
+def refusal(*arguments):
+    with pytest.raises(SystemExit) as error:
+        main(["run", *map(str, arguments)])
+    assert "\n" not in error.value.code
+    assert not Path("dabo-runs").exists()
+    return error.value.code
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"metric": "{name: [}"}, "line 2: this is not valid YAML"),
+        ({"metric": None}, "metric must say what to optimise"),
+        ({"metric": "{name: a, goal: lower}"}, "minimize or maximize, not 'lower'"),
+        ({"program": None}, "program must name the script"),
+        ({"program": "trian.py"}, "'trian.py' is neither in"),
+        ({"program": "!!python/name:os.system"}, "not valid YAML"),
+        ({"method": "tpe"}, "grid, random or bayes"),
+        ({"run_cap": 0}, "run_cap must be a whole number"),
+        ({"parameters": None}, "parameters must name what to tune"),
+        ({"parameters": "{on: {value: 1}}"}, "read as True: put it in quotes"),
+        ({"parameters": "{x: [1, 2]}"}, "'x' must be written as {values: [1, 2]}"),
+        ({"parameters": "{x: {values: []}}"}, "one or more `values`"),
+        ({"parameters": "{x: {values: !!set {a}}}"}, "only text, numbers, lists and mappings"),
+        ({"parameters": "{x: {parameters: {y: {min: 1}}}}"}, "'x.y' lacks `max`"),
+        ({"parameters": "{x: {min: 2, max: 1}}"}, "`min` (2) above `max` (1)"),
+        ({"parameters": "{x: {min: low, max: 1}}"}, "a number for `min`, not 'low'"),
+        ({"parameters": "{x: {distribution: loguniform}}"}, "unknown distribution 'loguniform'"),
+        ({"parameters": "{x: {distribution: log_uniform_values, min: 0, max: 1}}"}, "above 0"),
+        ({"parameters": "{x: {distribution: log_uniform, min: 1, max: 1000}}"}, "too large"),
+        ({"parameters": "{x: {distribution: q_uniform, min: 1, max: 3, q: 8}}"}, "no multiple"),
+        ({"parameters": "{x: {distribution: normal, sigma: 0}}"}, "`sigma` above 0"),
+        ({"parameters": "{x: {values: [1, 2], probabilities: [1]}}"}, "as many `probabilities`"),
+        ({"parameters": "{x: {min: 0.0, max: 1}}", "method": "grid"}, "needs its `values`"),
+        ({"command": "python train.py"}, "command must be a list"),
+        ({"command": "[python, train.py]"}, "passes no parameters"),
+        ({"command": "['${args}']"}, "a program before its arguments"),
+        ({"command": "[python, '${arg}']"}, "unknown macro ${arg}"),
+        ({"command": "[sh, -c, 'train ${args}']"}, "an item of its own"),
+        ({"command": "[no-such-program, '${args}']"}, "'no-such-program', which is no executable"),
+        ({"command": "[sh, '${envvar:NOT_SET}', '${args}']"}, "NOT_SET, which is not set"),
+        ({"dabo": "{maxt: 3}"}, "dabo.maxt is no setting"),
+        ({"dabo": "{max_t: -3}"}, "max_t must be a positive number"),
+        ({"dabo": "{max_t: epochs}"}, "a key of the configuration, which has x"),
+        ({"dabo": "{budget: lots}"}, "budget must be a positive number"),
+        ({"dabo": "{baseline: {y: 1}}"}, "baseline has 'y', but the space has only x"),
+        ({"dabo": "{constraints: [ms < 20]}"}, "<= or >=, and a number"),
+        ({"dabo": "{resumable: 'no'}"}, "true or false"),
+        ({"dabo": "{resources: {gpu: one}}"}, "must give amounts"),
+    ],
+)
+def test_a_bad_sweep_gets_one_line(keys, message):
+    assert message in refusal(write(**keys))
+
+
+def test_bad_options_get_one_line():
+    assert "cannot read missing.yaml" in refusal("missing.yaml")
+    assert "must have the keys" in refusal("train.py")
+    assert "budget must be a positive" in refusal(write(), "--budget", 0)
+    assert "give another --out" in refusal(write(), "--out", "train.py")
+    assert "HOST:PORT" in refusal(write(), "--address", "nowhere")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        assert "no Ray cluster answers" in refusal(write(), "--address", address)

@@ -1,0 +1,1 @@
+"""The everyday suite: one module a family of workloads, and what the families share."""

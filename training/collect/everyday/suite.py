@@ -1,0 +1,89 @@
+"""The suite's families, and their recording in parts, one for each task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from dabo.errors import DaboError
+from dabo.training.collect.everyday import (
+    algorithmic,
+    autoencoder,
+    boosting,
+    convolutional,
+    finetuning,
+    policy_gradient,
+    q_learning,
+    regression,
+    shapes,
+    transformer,
+)
+from dabo.training.collect.everyday.export import write_family, write_index
+from dabo.training.collect.everyday.family import WorkloadFamily
+from dabo.training.collect.recorder import KIND
+from dabo.training.data.tables import write_table
+from dabo.training.pipeline.cluster import Cluster, PartMaker
+from dabo.training.pipeline.stamps import stamp
+
+_MODULES = (
+    *(shapes, q_learning, policy_gradient, regression, autoencoder, algorithmic),
+    *(boosting, convolutional, finetuning, transformer),
+)
+FAMILIES: dict[str, WorkloadFamily] = {module.FAMILY.name: module.FAMILY for module in _MODULES}
+
+
+@dataclass(frozen=True)
+class TaskRecorder:
+    tasks: Sequence[tuple[str, int]]
+    """Each part's family, and its task's number there."""
+    runs: int | None
+    seed: int
+
+    def write_part(self, part: int, path: Path) -> None:
+        name, number = self.tasks[part]
+        family = FAMILIES[name]
+        write_table(path, KIND, family.record(number, self.runs or family.runs, self.seed))
+
+    def maker(self) -> PartMaker:
+        return self.write_part
+
+
+def collect_suite(
+    out: Path,
+    cluster: Cluster,
+    names: Sequence[str] = (),
+    tasks: int | None = None,
+    runs: int | None = None,
+    seed: int = 0,
+) -> dict[str, float]:
+    """Record the tasks that `out` lacks, and write one table a family from all that it has."""
+    families = [_family(name) for name in dict.fromkeys(names or FAMILIES)]
+    wanted = [(f.name, number) for f in families for number in range(len(f.tasks[:tasks]))]
+    wanted.sort(key=lambda task: task[1])  # a recording that is cut short still has every family
+    stamp(out, {"suite": "everyday", "runs": runs, "seed": seed}, "--out")
+    paths = [_part_paths(out, FAMILIES[name])[number] for name, number in wanted]
+    cluster.make_parts("collecting", TaskRecorder(wanted, runs, seed).maker, paths)
+    parts = {
+        name: recorded
+        for name, family in FAMILIES.items()
+        if (recorded := [path for path in _part_paths(out, family) if path.exists()])
+    }
+    curves = sum(write_family(out, FAMILIES[name], paths) for name, paths in parts.items())
+    write_index(out, [FAMILIES[name] for name in parts])
+    return {"families": len(parts), "tasks": sum(map(len, parts.values())), "curves": curves}
+
+
+def _part_paths(out: Path, family: WorkloadFamily) -> list[Path]:
+    return [out / "parts" / f"{task}.parquet" for task in family.tasks]
+
+
+def _family(name: str) -> WorkloadFamily:
+    if name not in FAMILIES:
+        raise DaboError(f"there is no family {name!r}: choose from {', '.join(FAMILIES)}")
+    family = FAMILIES[name]
+    if family.needs and not find_spec(family.needs):
+        raise DaboError(
+            f"the family {name} needs {family.needs}: pip install 'dabo-tune[collect]', "
+            "or choose others with --family"
+        )
+    return family

@@ -1,0 +1,103 @@
+"""Character-level transformer language models, with warm-up and schedule as hyperparameters."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from dabo.training.collect.everyday.descent import SupervisedTask
+from dabo.training.collect.everyday.family import TrainRuns, WorkloadFamily
+from dabo.training.collect.everyday.layers import CohortLinear, per_run
+from dabo.training.collect.everyday.space import choice, logarithmic, uniform
+from dabo.training.collect.everyday.text import source_files
+from dabo.training.collect.workload import Config
+
+VOCABULARY, CONTEXT, HEADS = 32, 16, 2
+
+
+def _normalise(states: Tensor) -> Tensor:
+    return functional.layer_norm(states, states.shape[-1:])
+
+
+class CausalBlock(nn.Module):
+    def __init__(self, runs: int, width: int, gain: Tensor, norm_first: bool) -> None:
+        super().__init__()
+        linear = partial(CohortLinear, runs, gain=gain)
+        self.project, self.merge = linear(width, 3 * width), linear(width, width)
+        self.feed = nn.Sequential(linear(width, 2 * width), nn.ReLU(), linear(2 * width, width))
+        self.norm_first = norm_first
+        self.mask = torch.full((CONTEXT, CONTEXT), -torch.inf).triu(1)
+
+    def attend(self, states: Tensor) -> Tensor:
+        size = states.shape[-1] // HEADS
+        heads = self.project(states).view(-1, CONTEXT, 3, HEADS, size).permute(2, 0, 3, 1, 4)
+        queries, keys, values = heads.flatten(1, 2)  # each [sequences * heads, context, size]
+        mixed = torch.baddbmm(self.mask, queries, keys.mT, alpha=size**-0.5).softmax(-1) @ values
+        return self.merge(mixed.view(-1, HEADS, CONTEXT, size).transpose(1, 2).reshape_as(states))
+
+    def forward(self, states: Tensor) -> Tensor:
+        for layer in (self.attend, self.feed):
+            if self.norm_first:
+                states = states + layer(_normalise(states))
+            else:
+                states = _normalise(states + layer(states))
+        return states
+
+
+class CharacterModel(nn.Module):
+    def __init__(self, configs: Sequence[Config], layers: int, norm_first: bool) -> None:
+        super().__init__()
+        runs, width, gain = len(configs), configs[0]["width"], per_run(configs, "init_scale")
+        self.embedding = nn.Parameter(gain * torch.randn(runs, VOCABULARY, width))
+        self.position = nn.Parameter(gain[..., None] * torch.randn(runs, 1, CONTEXT, width) / 2)
+        blocks = (CausalBlock(runs, width, gain, norm_first) for _ in range(layers))
+        self.blocks = nn.Sequential(*blocks)
+        self.head = CohortLinear(runs, width, VOCABULARY, gain)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """[runs, batch, context] to [runs, batch * context, vocabulary]."""
+        states = torch.eye(VOCABULARY)[tokens.flatten(1)] @ self.embedding
+        states = (states.unflatten(1, (-1, CONTEXT)) + self.position).flatten(1, 2)
+        return self.head(_normalise(self.blocks(states)))
+
+
+def _make_task(package: str, rng: np.random.Generator) -> TrainRuns:
+    text = " ".join(" ".join(source_files(package)).lower().split())
+    codes = {letter: i for i, (letter, _) in enumerate(Counter(text).most_common(VOCABULARY - 1))}
+    tokens = np.array([codes.get(letter, VOCABULARY - 1) for letter in text])
+    whole = tokens[: len(tokens) - len(tokens) % (CONTEXT + 1)]
+    windows = torch.from_numpy(rng.permutation(whole.reshape(-1, CONTEXT + 1)))
+    build = partial(CharacterModel, layers=int(rng.integers(1, 3)), norm_first=rng.random() < 0.6)
+    return SupervisedTask(
+        build,
+        windows[:, :-1],
+        windows[:, 1:],
+        held_out=48,
+        examples_per_step=128,
+        steps=int(rng.choice([30, 40, 50])),
+    )
+
+
+FAMILY = WorkloadFamily(
+    name="transformer",
+    metric="val_loss",
+    mode="min",
+    space={
+        "lr": logarithmic(1e-3, 0.1),
+        "warmup": uniform(0.0, 0.5),
+        "schedule": choice("constant", "cosine", "cooldown"),
+        "weight_decay": logarithmic(1e-3, 0.5),
+        "one_minus_beta2": logarithmic(1e-3, 0.1),
+        "init_scale": logarithmic(0.2, 1.5),
+        "width": choice(16, 32),
+        "batch_size": choice(8, 16),
+    },
+    make_task=_make_task,
+    kinds=("pydoc_data", "asyncio", "email", "logging", "xml", "http"),
+    shape=("width", "batch_size"),
+    cohort=20,
+)

@@ -1,0 +1,1 @@
+"""Real curves: reading, cleaning and storing them."""

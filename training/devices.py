@@ -1,0 +1,33 @@
+"""Where networks are trained and sampled, and in what precision."""
+
+import os
+import socket
+
+import torch
+
+from dabo.errors import DaboError
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def autocast(device: torch.device) -> torch.autocast:
+    """bfloat16 where the hardware multiplies it natively. Elsewhere it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
+def use_gpu(wanted: bool | None) -> None:
+    """Make `best_device` keep to `--gpu` or `--no-gpu`. Call it before anything touches CUDA."""
+    if wanted is False:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Ray hides none from an actor that asked for none
+    elif wanted and not torch.cuda.is_available():
+        built = f"built for CUDA {torch.version.cuda}" if torch.version.cuda else "without CUDA"
+        raise DaboError(
+            f"PyTorch {torch.__version__} ({built}) finds no GPU on {socket.gethostname()}: "
+            "install a build that suits its NVIDIA driver, or pass --no-gpu"
+        )

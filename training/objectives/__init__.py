@@ -1,0 +1,1 @@
+"""The batches that each forecaster learns from, and its loss."""

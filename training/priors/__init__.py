@@ -1,0 +1,1 @@
+"""Where the forecasters' training tasks come from."""

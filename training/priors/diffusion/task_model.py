@@ -1,0 +1,132 @@
+"""DABO's diffusion prior: learns curves from real tasks, and composes whole new tasks of them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from dabo._models.scale import FINENESS, LIMIT
+from dabo.training.data.labels import POINTS, difficulty_labels, label_columns
+from dabo.training.data.tables import read_table, to_lists, to_matrix, write_table
+from dabo.training.priors.diffusion import conditions
+from dabo.training.priors.diffusion.conditions import (
+    BEST,
+    EARLY,
+    END,
+    FIRST,
+    JITTER,
+    LATE,
+    Template,
+)
+from dabo.training.priors.diffusion.placement import place, related_noise
+from dabo.training.priors.diffusion.process import Examples, cosine, sample
+from dabo.training.priors.diffusion.shapes import from_shapes
+from dabo.training.priors.diffusion.unet import UNet, UNetConfig
+from dabo.training.priors.landscapes import Landscape, random_configs
+from dabo.training.priors.real import RealPrior
+from dabo.training.priors.tasks import Tasks, as_ratios, augment, draw_time_power, resample
+from dabo.training.rng import BatchRng
+
+KIND = "task-diffusion"
+SHARD_KIND = "task-shard"
+PARTNERS = 4
+
+
+class SyntheticTask(NamedTuple):
+    configs: Tensor
+    curves: Tensor
+    """[pool, POINTS] on the task's scale; NaN from a divergence onward."""
+
+
+def network_config(channels: Sequence[int], patch: int) -> UNetConfig:
+    return UNetConfig(POINTS, 1 + conditions.GUIDES, conditions.GROUPS, tuple(channels), patch)
+
+
+def draw_examples(real: RealPrior, cuts: int, generator: torch.Generator) -> Examples:
+    """As many curves from each cut, so that a task's weight does not depend on its size."""
+    parts = []
+    for _ in range(cuts):
+        template = conditions.draw_template(real, generator)
+        rows = torch.randperm(len(template.shapes), generator=generator).repeat(12)[:96]
+        joined = conditions.join(template.task, template.config[rows], template.curve[rows])
+        parts.append((template.shapes[rows], template.guides.expand(len(rows), -1, -1), joined))
+    return Examples(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def compose_task(
+    network: UNet, real: RealPrior, pool: int, steps: int, generator: torch.Generator
+) -> SyntheticTask:
+    """Draw a landscape, lay a real task's spread of conditions over it, and sample each curve."""
+    rng = BatchRng(1, generator)
+    landscape = Landscape(rng, random_configs(rng, pool))
+    configs = landscape.configs[0]
+    template = conditions.draw_template(real, generator)
+    curve, finite_points = _blend(template, pool, generator)
+    first, early, end, best = (conditions.value_at(curve, at) for at in (FIRST, EARLY, END, BEST))
+    timing = curve[:, LATE] - curve[:, END]
+    order = place(torch.stack([best, first, curve[:, JITTER], early, timing], 1), landscape)
+    curve, finite_points = curve[order], finite_points[order]
+
+    labels = difficulty_labels(configs, torch.stack([first, end], 1)[order].clamp(0, LIMIT))
+    config = conditions.config_conditions(labels, best[order])
+    # A U-Net from before the last conditions were added reads only the first ones.
+    joined = conditions.join(template.task, config, curve)[:, : sum(network.config.groups)]
+    guides = template.guides.expand(pool, -1, -1)
+    shapes = sample(network, cosine, related_noise(landscape), guides, joined, steps)
+    curves = from_shapes(shapes, curve[:, conditions.SIZE_COLUMNS]).clamp(max=LIMIT)
+    diverged = torch.arange(POINTS) >= finite_points[:, None]
+    return SyntheticTask(configs, curves.masked_fill(diverged, torch.nan))
+
+
+def _blend(template: Template, pool: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """New conditions, each between two similar real ones: clusters and their gaps survive."""
+    runs = len(template.curve)
+    key = template.curve[:, : BEST + 1] * torch.tensor([4, 1, 1, 0.5, 0.5, 0.5])
+    similar = torch.cdist(key, key).topk(PARTNERS + 1, largest=False).indices[:, 1:]
+    rows = torch.randperm(runs, generator=generator).repeat(pool // runs + 1)[:pool]
+    partners = similar[rows, torch.randint(PARTNERS, (pool,), generator=generator)]
+    share = 0.5 * torch.rand(pool, 1, generator=generator)
+    return template.curve[rows].lerp(template.curve[partners], share), template.finite_points[rows]
+
+
+def write_shard(path: Path, tasks: Sequence[SyntheticTask]) -> None:
+    """One row a curve."""
+    columns = {
+        "task": np.repeat(np.arange(len(tasks), dtype=np.int32), len(tasks[0].curves)),
+        "config": pa.concat_arrays([to_lists(task.configs.half().numpy()) for task in tasks]),
+        "curve": to_lists(torch.cat([task.curves for task in tasks]).numpy()),
+    }
+    write_table(path, SHARD_KIND, columns | label_columns(tasks))
+
+
+def read_shard(path: Path) -> list[SyntheticTask]:
+    table = read_table(path, SHARD_KIND)
+    pool = len(table) // (table["task"][-1].as_py() + 1)
+    parts = (table.slice(start, pool) for start in range(0, len(table), pool))
+    return [
+        SyntheticTask(*(torch.from_numpy(to_matrix(part[name])) for name in ("config", "curve")))
+        for part in parts
+    ]
+
+
+class DiffusionPrior:
+    """Draws from the tasks in the shards."""
+
+    def __init__(self, shards: Sequence[Path]) -> None:
+        self.tasks = [task for path in shards for task in read_shard(path)]
+
+    def draw(self, count: int, pool: int, times: Tensor, generator: torch.Generator) -> Tasks:
+        picks = torch.randint(len(self.tasks), (count,), generator=generator).tolist()
+        tasks = [self.tasks[pick] for pick in picks]
+        rows = torch.randperm(len(tasks[0].curves), generator=generator)[:pool]
+        curves = torch.cat([task.curves.index_select(0, rows) for task in tasks])
+        curves = resample(curves, times, generator, draw_time_power(generator))
+        configs = [task.configs.index_select(0, rows) for task in tasks]
+        drawn = augment(configs, curves.view(count, len(rows), -1), generator)
+        rng = BatchRng(count, generator)
+        room = rng.log_uniform(0.03, 5) / FINENESS
+        return Tasks(drawn.configs, as_ratios(drawn.curves, room, rng))
