@@ -90,6 +90,18 @@ class Policy:
     unlikely_feasible: float = 0.05
     """Below this chance to meet a constraint, that is given as the reason for a stop."""
 
+    # A plateau at the best value, such as a classifier's chance level
+    tie_width: float = 0.03
+    """A trial whose best is within this many spreads of the value to beat ties with it."""
+    plateau_ties: int = 4
+    """More ties than this may be a plateau, and twice as many are taken for one."""
+    plateau_push: float = 0
+    """There, an untried configuration amid ties scores e to this power times less..."""
+    plateau_reach: float = 0.15
+    """...by a kernel whose width is this share of the median squared distance to a trial."""
+    plateau_greed: float = 0
+    """Further decisions that ignore cost there: what beats a plateau first lingers behind it."""
+
     # With no budget
     least_worth: float = 0.02
     """A full trial's steps must be expected to gain this share of a typical trial's regret."""
@@ -199,9 +211,16 @@ class Policy:
         affordable = (effort * chances >= costs).any(0) & (margins > margins[adaptive])
         return int(np.where(affordable, margins, 0).argmax()) if affordable.any() else adaptive
 
-    def scores(self, chances: Floats, costs: Floats, rng: np.random.Generator) -> Floats:
+    def plateau(self, ties: int) -> float:
+        """From 0 to 1: how far so many ties with the best are taken for a plateau."""
+        return min(max(ties / self.plateau_ties - 1, 0), 1)
+
+    def scores(
+        self, chances: Floats, costs: Floats, rng: np.random.Generator, ties: int = 0
+    ) -> Floats:
         """What a decision maximises."""
-        return chances / costs ** (0.0 if rng.random() < self.greedy_share else self.thrift)
+        greedy = rng.random() < self.greedy_share + self.plateau_greed * self.plateau(ties)
+        return chances / costs ** (0.0 if greedy else self.thrift)
 
     def price(self, spent: float, samples: float, thoroughness: float) -> float:
         """With no budget, the `least_worth` after `spent` full trials."""
@@ -224,6 +243,8 @@ POLICIES = {
         stop_only_ratio=0.3,
         centre_draws=64,
         centre_pull=0.6,
+        plateau_push=6,
+        plateau_greed=0.25,
     ),
     "paper": Policy(alpha=1 / 32, log_margin=-1, margin_slope=-1 / 4),
     "mfpi-random": Policy(

@@ -1,6 +1,7 @@
 """The paper's three parts: none, each alone, and all, from networks of equal training compute."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,16 @@ from dabo.benchmarks.figures import Figures
 from dabo.benchmarks.replay.methods import Method
 from dabo.benchmarks.replay.scores import Estimate, estimate, ratio, regret_curves
 from dabo.errors import DaboError
+from dabo.policy import POLICIES
 
 BASELINE = "None (ifBO's rule on our plain network)"
+DC_MFPI = replace(POLICIES["default"], plateau_push=0, plateau_greed=0)
 ARMS = {
     BASELINE: ("plain", "mfpi-random"),
     "Diffusion prior": ("diffusion", "mfpi-random"),
     "DA-PFN": ("difficulty", "mfpi-random"),
-    "DC-MFPI": ("plain", "default"),
-    "All three": ("full", "default"),
+    "DC-MFPI": ("plain", DC_MFPI),
+    "All three": ("full", DC_MFPI),
 }
 """The weights file and the policy of each arm. Those of one part alone may be left out."""
 

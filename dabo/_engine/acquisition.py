@@ -11,7 +11,7 @@ from dabo._engine.cost import Floats, expected_steps, looks_ahead
 from dabo._engine.events import Config, Report
 from dabo._engine.forecaster import Forecaster, Observations
 from dabo._engine.improvement import Improvement
-from dabo._engine.leaning import untried_weights
+from dabo._engine.leaning import plateau_weights, untried_weights
 from dabo._engine.proposals import Candidates, Proposals
 from dabo._engine.state import State
 from dabo._engine.timeline import Timeline, timeline_of
@@ -123,10 +123,12 @@ class Acquisition:
         within = np.minimum(looks, np.maximum(horizons - steps, 1)[:, None] / length)
         costs, left = expected_steps(chances, within, resolved), (whole - state.spent) / length
         chosen = policy.choose_margin(margins, chances[is_open], costs[is_open], left)
-        acquisition = policy.scores(chances[:, chosen], costs[:, chosen], rng)
-        if len(untried := observations.encoded[len(started) :]):
-            known = self._candidates.rows()
-            acquisition[len(started) :] *= untried_weights(untried, known, state, policy)
+        tied = improvement.ties(policy.tie_width)
+        acquisition = policy.scores(chances[:, chosen], costs[:, chosen], rng, int(tied.sum()))
+        tried, untried = np.split(observations.encoded, [len(started)])
+        if len(untried):
+            weights = untried_weights(untried, self._candidates.rows(), state, policy)
+            acquisition[len(started) :] *= weights * plateau_weights(untried, tried, tied, policy)
         if seconds is not None and limits.on_the_clock:
             acquisition = acquisition / seconds
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dabo._engine.constraints import Constraint
 from dabo._engine.cost import Floats
@@ -28,7 +29,7 @@ class Improvement:
         policy: Policy,
     ) -> None:
         self.posterior = posterior = forecaster.posterior(seen)
-        self._warping, self._length = seen.warping, timeline.length
+        self._curves, self._warping, self._length = seen.curves, seen.warping, timeline.length
         self._feasibilities = [
             Feasibility(constraint, started, seen, timeline, forecaster, policy)
             for constraint in state.constraints
@@ -57,6 +58,13 @@ class Improvement:
         for feasibility in self._feasibilities:
             chances = chances * feasibility.chances(shares)[:, None]
         return chances
+
+    def ties(self, width: float) -> NDArray[np.bool_]:
+        """Whether each started row's best lies within `width` spreads of the value to beat."""
+        if self._to_beat is None or not self.posterior.probabilistic:
+            return np.zeros(len(self._curves), dtype=bool)
+        gaps = np.abs(np.fmin.reduce(self._curves, 1) - self._to_beat)
+        return np.less_equal(gaps, width * self.posterior.spread)
 
     def hardest_constraints(self, ends: Floats) -> list[tuple[float, Constraint]]:
         """Each row's least chance to meet a constraint, and that one. Empty with none."""

@@ -1,6 +1,7 @@
-"""Where to look before results say: near the middle of the ranges, and near the baseline.
+"""Where to look, for reasons that a forecast from curves cannot know.
 
-People put a range around what they expect to work, which a forecast from curves cannot know.
+People put a range around what they expect to work, so: near its middle, and near the baseline.
+A value that many trials share is a ceiling for their like, so: away from them.
 """
 
 import math
@@ -8,6 +9,8 @@ from bisect import bisect_left
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
 
 from dabo._engine.cost import Floats
 from dabo._engine.state import State
@@ -37,6 +40,17 @@ def untried_weights(untried: Encoded, trials: Encoded, state: State, policy: Pol
         nearness = (1 - distances / (np.median(distances) or 1)).clip(-1)
         exponents = exponents + policy.baseline_pull * trust * nearness
     return np.exp(exponents, dtype=float)
+
+
+def plateau_weights(
+    untried: Encoded, started: Encoded, tied: NDArray[np.bool_], policy: Policy
+) -> Floats:
+    """Factors on the scores of untried configurations, by the share of ties near each."""
+    if not (push := policy.plateau_push * policy.plateau(int(tied.sum()))):
+        return np.ones(len(untried))
+    distances = cdist(untried, started, "sqeuclidean")
+    nearness = softmax(-distances / (policy.plateau_reach * np.median(distances) or 1), axis=1)
+    return np.exp(-push * (nearness @ tied), dtype=float)
 
 
 def baseline_trust(state: State, policy: Policy) -> float:
