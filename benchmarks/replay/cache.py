@@ -31,6 +31,5 @@ def load_trace(path: Path) -> Trace | None:
 
 
 def save_trace(path: Path, trace: Trace) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial, partial.open("wb") as file:
         np.savez_compressed(file, **vars(trace))

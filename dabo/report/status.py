@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from dabo._space.literals import to_json
-from dabo._text import printable
+from dabo._text import amount, printable
 from dabo.record import Record
 from dabo.report import standing
 from dabo.report.gain import forecast_gain
@@ -71,9 +71,9 @@ class Status:
 
     def __str__(self) -> str:
         title = f"unfinished, last active {_duration(self.seconds_since_update)} ago"
-        spent = f"{_amount(self.spent)} {self.time_attr} units"
+        spent = f"{amount(self.spent)} {self.time_attr} units"
         if self.budget is not None and self.left is not None:
-            spent += f" of {_amount(self.budget)}, {_amount(self.left)} left"
+            spent += f" of {amount(self.budget)}, {amount(self.left)} left"
         if self.seconds_left is not None:
             spent += f"; {_duration(self.seconds_left)} of the time budget left"
         counts = (f"{n} {name}" for name, n in self.trials.items() if n or name in _ALWAYS_SHOWN)
@@ -85,18 +85,14 @@ class Status:
         )
         rows |= {"Spent": spent, "Trials": ", ".join(counts)}
         if best := self.best:
-            where = f"{self.time_attr} {_amount(best['step'])}"
+            where = f"{self.time_attr} {amount(best['step'])}"
             rows["Best"] = f"{self.metric} {best['value']:.6g}, by {best['trial']} at {where}"
         if self.chance is not None and self.chance_within is not None:
-            more = f"{_amount(self.chance_within)} more"
+            more = f"{amount(self.chance_within)} more"
             aim = "a feasible trial" if unmet else f"a better {self.metric}"
             rows["Chance"] = f"{self.chance:.0%} that {more} would find {aim}"
         lines = (printable(f"  {name:<8} {text}") for name, text in rows.items())
         return "\n".join([f"DABO status: {'finished' if self.complete else title}", *lines])
-
-
-def _amount(value: float) -> str:
-    return f"{value:,.3f}".rstrip("0").rstrip(".")
 
 
 def _duration(seconds: float) -> str:

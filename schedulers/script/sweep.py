@@ -143,10 +143,11 @@ def _search(data: dict[str, Any]) -> tuple[SweepSpace, int]:
         raise DaboError(f"method must be grid, random or bayes, not {method!r}")
     cap = None if cap is None else whole_number("run_cap", cap)
     space = SweepSpace(data.get("parameters"), grid=method == "grid")
-    size = Space(space.config).size
+    parsed = Space(space.config)
+    size = parsed.size
     if method == "grid" and size:
         if cap is None or size <= cap:
-            Space(space.config).grid()  # refuses one that is too large
+            parsed.grid()  # refuses one that is too large
             return space, 1
         space = SweepSpace(data["parameters"], grid=False)
         space.notes.append(f"run_cap allows {cap} of the grid's {size:,} cells: DABO chooses which")
