@@ -1,4 +1,4 @@
-"""Module paths that a release's manual or Tune's pickles name, and where each module is now."""
+"""Module paths that Tune's pickles name, and where each module is now."""
 
 import sys
 from importlib import import_module
@@ -9,12 +9,8 @@ from pathlib import Path
 from types import ModuleType
 
 MOVED = {
-    "dabo.checkpoints": "dabo._storage.weights",
-    "dabo.study_file": "dabo._storage.study_file",
     "dabo.space": "dabo._space.old_pickles",
     "dabo.domains": "dabo._space.old_pickles",
-    "dabo.training.loop": "dabo.training.pipeline.loop",
-    "dabo.training.tables": "dabo.training.data.tables",
 }
 SIBLINGS = ("dabo.schedulers", "dabo.training", "dabo.benchmarks")
 """In a checkout these lie beside `dabo/`, which reaches them by symbolic links if Git made any."""
