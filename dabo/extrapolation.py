@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from dabo._engine.curve_forecasts import CurveForecaster, Numbers, direction
+from dabo._dalce.forecasts import CurveForecaster, Numbers, direction
 from dabo.errors import DaboError
 from dabo.forecast import Forecast
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dabo._engine.cost import Floats
+from dabo._acquisition.cost import Floats
 from dabo.errors import DaboError
 
 

@@ -4,9 +4,9 @@ import os
 
 from pyarrow import fs
 
-from dabo._engine.events import Fate, Report
-from dabo._engine.events import Trial as TrialRecord
-from dabo._engine.state import State as Record
+from dabo._history.events import Fate, Report
+from dabo._history.events import Trial as TrialRecord
+from dabo._history.state import State as Record
 from dabo._storage.run_record import FOLDER, DamagedRecordError, locate, read_events
 
 __all__ = ["FOLDER", "DamagedRecordError", "Fate", "Record", "Report", "TrialRecord", "read_record"]

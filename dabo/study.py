@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dabo._engine.arguments import checked_bounds, checked_thoroughness, length_rule
-from dabo._engine.baseline import checked_baseline
-from dabo._engine.budget import Timing
-from dabo._engine.constraints import parse_constraints
-from dabo._engine.events import Config, Trial
-from dabo._engine.forecaster import Forecaster
-from dabo._engine.search import Search
-from dabo._engine.state import Baseline, Best, State
-from dabo._engine.warping import Bounds
+from dabo._history.constraints import parse_constraints
+from dabo._history.events import Config, Trial
+from dabo._history.settings import checked_bounds, checked_thoroughness, length_rule
+from dabo._history.state import Baseline, Best, State
+from dabo._history.warping import Bounds
+from dabo._posterior.forecaster import Forecaster
+from dabo._scheduling.budget import Timing
+from dabo._scheduling.search import Search
+from dabo._space.baseline import checked_baseline
 from dabo._space.space import Space
 from dabo._storage import study_file
 from dabo.decisions import Decision, Job

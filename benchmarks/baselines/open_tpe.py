@@ -5,7 +5,7 @@ from collections.abc import Callable
 import optuna
 from optuna.trial import TrialState
 
-from dabo._engine.events import Config
+from dabo._history.events import Config
 from dabo.benchmarks.baselines import FIRST_RUNG, REDUCTION_FACTOR
 from dabo.benchmarks.baselines.optuna import distribution
 from dabo.benchmarks.data.surrogate import Surrogate

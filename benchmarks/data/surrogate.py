@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern, WhiteKernel
 
-from dabo._engine.events import Config
+from dabo._history.events import Config
 from dabo._space.space import Space
 from dabo.benchmarks.baselines.dimensions import Box, Categories, Range
 from dabo.benchmarks.data.table import Row, Table

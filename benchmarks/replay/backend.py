@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from dabo._engine.budget import Timing
-from dabo._engine.driver import Driver
-from dabo._engine.events import Config
-from dabo._engine.pausing import Result, Saving
-from dabo._engine.search import Search
-from dabo._engine.state import State
+from dabo._history.events import Config
+from dabo._history.state import State
+from dabo._scheduling.budget import Timing
+from dabo._scheduling.driver import Driver
+from dabo._scheduling.pausing import Result, Saving
+from dabo._scheduling.search import Search
 from dabo._space.space import Space
 from dabo.benchmarks.data.table import Row
 from dabo.benchmarks.replay.simulation import Setup

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import dabo
-from dabo._engine.arguments import length_rule
+from dabo._history.settings import length_rule
 from dabo._models.dapfn.network import load_network
 from dabo._storage.weights import bundled_path
 from dabo.benchmarks.data.table import Table

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from dabo._engine.arguments import length_rule
-from dabo._engine.events import Config
+from dabo._history.events import Config
+from dabo._history.settings import length_rule
 from dabo.benchmarks.baselines.ray_tune import asha
 from dabo.benchmarks.data.surrogate import Surrogate
 from dabo.benchmarks.data.table import Row, Table

@@ -13,7 +13,7 @@ from pathlib import Path
 import pyarrow
 from pyarrow import fs
 
-from dabo._engine.events import Event
+from dabo._history.events import Event
 from dabo._space import literals
 from dabo.errors import DaboError, warn
 

@@ -9,10 +9,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from dabo._engine.acquisition import Shortlist
-from dabo._engine.events import Event
-from dabo._engine.search import Search
-from dabo._engine.state import State
+from dabo._acquisition.assessment import Shortlist
+from dabo._history.events import Event
+from dabo._history.state import State
+from dabo._scheduling.search import Search
 from dabo._space import literals
 from dabo._space.space import Space
 from dabo._storage.atomic import replacing

@@ -85,7 +85,7 @@ def demo(
     printed = io.StringIO()
     with DemoProgress(samples) as progress, redirect_stdout(printed):
         progress.stage("Loading PyTorch and Ray")
-        from dabo._engine.totals import Totals
+        from dabo.report.totals import Totals
         from dabo.schedulers.demo import run_demo
 
         record = run_demo(out, samples, epochs, seed, progress.stage, progress.epoch)

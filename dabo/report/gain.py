@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dabo._engine.events import Config
-from dabo._engine.forecaster import Forecaster, NetworkForecaster, Observations
-from dabo._engine.improvement import Improvement
-from dabo._engine.timeline import timeline_of
+from dabo._history.events import Config
+from dabo._history.timeline import timeline_of
+from dabo._posterior.forecaster import Forecaster, NetworkForecaster, Observations
+from dabo._posterior.improvement import Improvement
 from dabo._space.encoding import Encoder, flatten
 from dabo.errors import DaboError
 from dabo.policy import POLICIES

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dabo._engine.curve_forecasts import FEWEST_POINTS, direction
+from dabo._dalce.forecasts import FEWEST_POINTS, direction
 from dabo.errors import DaboError
 from dabo.extrapolation import MOST_POINTS, extrapolate
 from dabo.forecast import Forecast

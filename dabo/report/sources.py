@@ -9,7 +9,7 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from dabo._engine.events import Event
+from dabo._history.events import Event
 from dabo._storage.study_file import FORMAT, read_state
 from dabo.decisions import Decision
 from dabo.errors import DaboError

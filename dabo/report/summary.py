@@ -8,8 +8,7 @@ from typing import Any
 
 from pyarrow import fs
 
-from dabo._engine.forecaster import Forecaster
-from dabo._engine.totals import Totals
+from dabo._posterior.forecaster import Forecaster
 from dabo._storage.run_record import locate
 from dabo._text import amount, printable
 from dabo.record import Record
@@ -20,6 +19,7 @@ from dabo.report.snippets import as_json, as_python
 from dabo.report.sources import is_logged, is_timed
 from dabo.report.space_advice import advise
 from dabo.report.standing import Figures
+from dabo.report.totals import Totals
 from dabo.report.view import COLOURS
 
 _LONGEST_LINE = 400

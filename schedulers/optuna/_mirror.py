@@ -8,13 +8,13 @@ from datetime import datetime
 
 from optuna.trial import FrozenTrial, TrialState
 
-from dabo._engine.arguments import length_rule
-from dabo._engine.budget import Timing
-from dabo._engine.events import Config, Fate
-from dabo._engine.forecaster import Forecaster
-from dabo._engine.search import Search
-from dabo._engine.state import State
-from dabo._engine.timeline import timeline_of
+from dabo._history.events import Config, Fate
+from dabo._history.settings import length_rule
+from dabo._history.state import State
+from dabo._history.timeline import timeline_of
+from dabo._posterior.forecaster import Forecaster
+from dabo._scheduling.budget import Timing
+from dabo._scheduling.search import Search
 from dabo.errors import warn
 from dabo.policy import Policy
 from dabo.schedulers.optuna._space import SeenSpace

@@ -8,7 +8,7 @@ import numpy as np
 from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial
 
-from dabo._engine.events import Config
+from dabo._history.events import Config
 from dabo._space import domains
 from dabo._space.space import Space, from_optuna
 

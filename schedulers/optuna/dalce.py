@@ -7,8 +7,8 @@ from optuna.pruners import BasePruner
 from optuna.study import Study, StudyDirection
 from optuna.trial import FrozenTrial
 
-from dabo._engine.curve_forecasts import load_model
-from dabo._engine.curve_stopping import MIN_CHANCE, Reports, StoppingRule, has_diverged, is_due
+from dabo._dalce.forecasts import load_model
+from dabo._dalce.stopping import MIN_CHANCE, Reports, StoppingRule, has_diverged, is_due
 from dabo.errors import DaboError, whole_number
 
 REASON = "dabo_reason"

@@ -16,11 +16,11 @@ from optuna.samplers import BaseSampler
 from optuna.study import Study, StudyDirection
 from optuna.trial import FrozenTrial
 
-from dabo._engine.arguments import checked_bounds
-from dabo._engine.events import Config
-from dabo._engine.forecaster import Forecaster
-from dabo._engine.state import State
-from dabo._engine.warping import Bounds
+from dabo._history.events import Config
+from dabo._history.settings import checked_bounds
+from dabo._history.state import State
+from dabo._history.warping import Bounds
+from dabo._posterior.forecaster import Forecaster
 from dabo._space.domains import draw
 from dabo._space.space import from_optuna
 from dabo.errors import DaboError, whole_number

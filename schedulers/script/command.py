@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from dabo._engine.events import Config
+from dabo._history.events import Config
 from dabo.errors import DaboError
 
 ARGUMENTS_FILE = "arguments.json"

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import yaml
 
-from dabo._engine.arguments import own_length
-from dabo._engine.baseline import checked_baseline, completed
+from dabo._history.settings import own_length
+from dabo._space.baseline import checked_baseline, completed
 from dabo._space.domains import is_number
 from dabo._space.space import Space
 from dabo.errors import DaboError, whole_number

@@ -12,8 +12,8 @@ from typing import Any
 from ray.tune import Trainable
 from ray.tune.result import RESULT_DUPLICATE, TIME_TOTAL_S, TRAINING_ITERATION
 
-from dabo._engine.arguments import own_length
-from dabo._engine.events import Config
+from dabo._history.events import Config
+from dabo._history.settings import own_length
 from dabo.schedulers.script.command import ARGUMENTS_FILE, Command
 from dabo.schedulers.script.output import Metrics, OutputReader
 from dabo.schedulers.script.process import GRACE_SECONDS, Exit, Launch, ScriptProcess

@@ -14,7 +14,7 @@ import ray
 from ray import tune
 from ray.tune.search import BasicVariantGenerator
 
-from dabo._engine.constraints import parse_constraints
+from dabo._history.constraints import parse_constraints
 from dabo.errors import DaboError
 from dabo.local_ray import start_ray
 from dabo.record import Record

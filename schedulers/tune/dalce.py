@@ -9,8 +9,8 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.utils import flatten_dict
 
-from dabo._engine.curve_forecasts import load_model
-from dabo._engine.curve_stopping import StoppingRule, has_diverged, is_due
+from dabo._dalce.forecasts import load_model
+from dabo._dalce.stopping import StoppingRule, has_diverged, is_due
 from dabo._ray.trials import has_reported
 from dabo.errors import warn
 from dabo.schedulers.tune._run import trial_logs

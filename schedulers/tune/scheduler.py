@@ -11,15 +11,15 @@ from ray.tune.progress_reporter import IS_NOTEBOOK
 from ray.tune.schedulers import TrialScheduler
 from ray.tune.search import Searcher
 
-from dabo._engine.arguments import checked_bounds, checked_thoroughness
-from dabo._engine.baseline import checked_baseline
-from dabo._engine.constraints import parse_constraints
-from dabo._engine.events import Config
-from dabo._engine.search import Search
-from dabo._engine.state import Baseline
-from dabo._engine.warping import Bounds
+from dabo._history.constraints import parse_constraints
+from dabo._history.events import Config
+from dabo._history.settings import checked_bounds, checked_thoroughness
+from dabo._history.state import Baseline
+from dabo._history.warping import Bounds
 from dabo._ray import names
 from dabo._ray.controller import Controller
+from dabo._scheduling.search import Search
+from dabo._space.baseline import checked_baseline
 from dabo.errors import DaboError, warn
 from dabo.policy import Policy
 from dabo.record import Record

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from ray.tune.result import DEFAULT_METRIC
 
-from dabo._engine.events import Config
+from dabo._history.events import Config
 from dabo.errors import DaboError
 from dabo.logs import Runs
 from dabo.policy import Policy

@@ -2,7 +2,7 @@ import pytest
 from ray import tune
 
 from dabo import DaboError, Study
-from dabo._engine.leaning import baseline_trust
+from dabo._acquisition.prior import baseline_trust
 
 SPACE = {"x": tune.uniform(0, 1), "rate": tune.uniform(0, 1)}
 

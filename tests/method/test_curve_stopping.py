@@ -6,10 +6,10 @@ import pickle
 import numpy as np
 import optuna
 import pytest
+from dabo._engine import curve_stopping
 
 from dabo import DaboError, Forecast
-from dabo._engine import curve_stopping
-from dabo._engine.curve_stopping import StoppingRule
+from dabo._dalce.stopping import StoppingRule
 from dabo.schedulers.optuna import REASON, DALCEPruner
 
 STEPS = np.arange(1, 31)

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from ray import tune
 
-from dabo._engine.budget import Timing
-from dabo._engine.forecaster import NetworkPosterior
-from dabo._engine.pausing import Result
-from dabo._engine.search import Search
-from dabo._engine.state import State
+from dabo._history.state import State
+from dabo._posterior.forecaster import NetworkPosterior
+from dabo._scheduling.budget import Timing
+from dabo._scheduling.pausing import Result
+from dabo._scheduling.search import Search
 from dabo._space.space import Space
 from dabo.benchmarks.data.table import Row
 from dabo.benchmarks.replay.backend import SimulatedBackend

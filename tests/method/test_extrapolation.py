@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import torch
 
-from dabo._engine.curve_forecasts import CurveForecaster
+from dabo._dalce.forecasts import CurveForecaster
 from dabo._models.cdpfn.prefix import Prefix
 from dabo._models.cdpfn.proxy import dynamics, raw_dynamics
 from dabo.errors import DaboError

@@ -3,7 +3,7 @@ import pytest
 from ray import tune
 
 from dabo import Study
-from dabo._engine.leaning import untried_weights
+from dabo._acquisition.prior import untried_weights
 
 SPACE = {"x": tune.uniform(0, 1), "rate": tune.loguniform(1e-4, 1)}
 

@@ -3,9 +3,9 @@ import math
 import pytest
 import torch
 
-from dabo._engine.forecaster import network_at
 from dabo._models.dapfn.history import History
 from dabo._models.dapfn.network import TrialBlock, modulation
+from dabo._posterior.forecaster import network_at
 
 TIMES = torch.arange(1, 11) / 10
 

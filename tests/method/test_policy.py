@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dabo import DaboError
-from dabo._engine.cost import expected_steps, looks_ahead
+from dabo._acquisition.cost import expected_steps, looks_ahead
 from dabo.policy import POLICIES, policy_named
 
 

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from dabo._engine.restarts import RestartDetector
+from dabo._scheduling.restarts import RestartDetector
 
 
 def resumes_until_caught(curve, *, loads, extra=lambda step: {}, trials=40):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from dabo import Study
-from dabo._engine.events import Report
-from dabo._engine.timeline import Timeline, timeline_of
-from dabo._engine.warping import Warping
+from dabo._history.events import Report
+from dabo._history.timeline import Timeline, timeline_of
+from dabo._history.warping import Warping
 from dabo._models.grid import step_grid
 
 

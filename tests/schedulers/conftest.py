@@ -20,7 +20,7 @@ from ray import tune
 from ray.tune.search import BasicVariantGenerator
 
 from dabo import DABOScheduler
-from dabo._engine.forecaster import NetworkForecaster
+from dabo._posterior.forecaster import NetworkForecaster
 from dabo.local_ray import start_ray
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"

@@ -9,7 +9,7 @@ import pytest
 from ray import tune
 
 from dabo import DaboError
-from dabo._engine.curve_stopping import StoppingRule
+from dabo._dalce.stopping import StoppingRule
 from dabo.schedulers.optuna import REASON, DALCEPruner
 from dabo.schedulers.tune import DALCEScheduler
 

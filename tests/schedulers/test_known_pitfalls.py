@@ -16,7 +16,7 @@ import ray
 from ray import tune
 
 from dabo import DABOScheduler
-from dabo._engine.driver import Driver
+from dabo._scheduling.driver import Driver
 from dabo.policy import POLICIES
 from dabo.schedulers.tune import best_step
 

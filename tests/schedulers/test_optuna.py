@@ -12,7 +12,7 @@ from optuna.distributions import FloatDistribution
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
-from dabo._engine.search import Search
+from dabo._scheduling.search import Search
 from dabo.errors import DaboError
 from dabo.report import write_report
 from dabo.schedulers.optuna import DABOPruner, DABOSampler

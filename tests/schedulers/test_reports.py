@@ -12,8 +12,8 @@ import pytest
 from ray import tune
 
 from dabo import DaboError, DABOScheduler, read_record
-from dabo._engine.search import Search
-from dabo._engine.state import State
+from dabo._history.state import State
+from dabo._scheduling.search import Search
 from dabo.schedulers.tune._run import reports, watchdog
 from dabo.schedulers.tune.settings import Settings
 

@@ -8,8 +8,8 @@ import pytest
 from pyarrow import fs
 
 from dabo import DABOScheduler
-from dabo._engine.search import Search
-from dabo._engine.state import State
+from dabo._history.state import State
+from dabo._scheduling.search import Search
 from dabo._storage.run_record import Journal
 from dabo.cli import main
 from dabo.schedulers.tune import scheduler as scheduler_module

@@ -9,8 +9,8 @@ import pytest
 from ray import tune
 
 from dabo import DaboError, DABOScheduler, Study
-from dabo._engine.search import Search
-from dabo._engine.state import State
+from dabo._history.state import State
+from dabo._scheduling.search import Search
 from dabo.logs import read_runs
 from dabo.schedulers.tune._run import reports
 from dabo.schedulers.tune._run.warm_start import warm_start

@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from dabo._engine.cost import expected_steps, looks_ahead
+from dabo._acquisition.cost import expected_steps, looks_ahead
 from dabo._models.dapfn.history import History, pad_unstarted
 from dabo._models.dapfn.network import DAPFN
 from dabo._models.grid import MAX_POINTS, MAX_RESOLUTION, step_grid

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dabo._engine.warping import Warping
+from dabo._history.warping import Warping
 from dabo.training.data.corpus import MIN_RUNS, MIN_STEPS, RealTask, task_weights
 from dabo.training.data.labels import encode_configs, on_task_scale
 from dabo.training.priors.tasks import Tasks, augment, draw_time_power, resample

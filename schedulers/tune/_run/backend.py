@@ -10,15 +10,15 @@ from ray.tune.search import BasicVariantGenerator
 from ray.tune.trainable import FunctionTrainable
 from ray.tune.utils import flatten_dict
 
-from dabo._engine.baseline import agrees
-from dabo._engine.budget import Timing
-from dabo._engine.driver import Driver
-from dabo._engine.pausing import Saving
-from dabo._engine.search import Search
 from dabo._ray.controller import Controller
 from dabo._ray.samples import samples_asked_for
 from dabo._ray.trials import has_reported, reinstate, unresolved_config
+from dabo._scheduling.budget import Timing
+from dabo._scheduling.driver import Driver
+from dabo._scheduling.pausing import Saving
+from dabo._scheduling.search import Search
 from dabo._space import literals
+from dabo._space.baseline import agrees
 from dabo.errors import warn
 from dabo.schedulers.tune._run.baseline import baseline_trial
 from dabo.schedulers.tune._run.slots import Slots

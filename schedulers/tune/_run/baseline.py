@@ -5,10 +5,10 @@ from contextlib import suppress
 from numpy.random import Generator
 from ray.tune.experiment import Trial
 
-from dabo._engine.baseline import closest, completed
-from dabo._engine.events import Config
+from dabo._history.events import Config
 from dabo._ray.samples import SampleSource
 from dabo._ray.trials import unresolved_config
+from dabo._space.baseline import closest, completed
 from dabo._space.space import Space
 from dabo.errors import DaboError, warn
 

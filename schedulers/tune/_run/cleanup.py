@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from ray.tune.experiment import Trial
 
-from dabo._engine.state import State
+from dabo._history.state import State
 from dabo._ray.trials import forget_checkpoints
 from dabo.errors import warn
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ray.tune.utils import flatten_dict
 
-from dabo._engine.constraints import parse_constraints
-from dabo._engine.events import Config
+from dabo._history.constraints import parse_constraints
+from dabo._history.events import Config
 from dabo._storage.run_record import locate
 from dabo._storage.study_file import read_state
 from dabo.errors import DaboError

@@ -4,7 +4,7 @@ from ray.tune.experiment import Trial
 from ray.tune.search import BasicVariantGenerator, ConcurrencyLimiter
 from ray.tune.search.variant_generator import parse_spec_vars
 
-from dabo._engine.state import State
+from dabo._history.state import State
 from dabo._ray.samples import SampleSource, searchers
 from dabo._ray.trials import has_placeholders, unresolved_config
 from dabo._space.literals import to_json

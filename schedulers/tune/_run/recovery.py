@@ -7,12 +7,12 @@ from pyarrow import fs
 from ray.tune.experiment import Trial
 from ray.tune.utils import flatten_dict
 
-from dabo._engine.baseline import agrees
-from dabo._engine.events import Event
-from dabo._engine.search import Search
-from dabo._engine.state import State
+from dabo._history.events import Event
+from dabo._history.state import State
 from dabo._ray.controller import Controller
 from dabo._ray.trials import has_reported, register_checkpoint
+from dabo._scheduling.search import Search
+from dabo._space.baseline import agrees
 from dabo.errors import DaboError
 from dabo.record import DamagedRecordError, read_record
 from dabo.schedulers.tune._run import trial_logs

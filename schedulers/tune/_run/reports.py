@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from dabo._engine.arguments import own_length
-from dabo._engine.events import Config
-from dabo._engine.search import Search
-from dabo._engine.state import State
-from dabo._engine.stray_metrics import StrayMetrics
+from dabo._history.events import Config
+from dabo._history.settings import own_length
+from dabo._history.state import State
+from dabo._scheduling.late_metrics import LateMetrics
+from dabo._scheduling.search import Search
 from dabo.errors import DaboError
 from dabo.schedulers.tune.settings import Objective, Settings, require_positive
 
@@ -127,7 +127,7 @@ def _change_clock(state: State, clock: Clock, fields: tuple[str, ...]) -> None:
 
 def replay(search: Search, settings: Settings, index: int, rows: Iterable[Row]) -> None:
     """Tell the search a trial's flat reports from before this process."""
-    strays = StrayMetrics(search)
+    strays = LateMetrics(search)
     for row in rows:
         progress, value = read_report(row, settings)
         step = None if progress is None else step_at(progress, search, settings)

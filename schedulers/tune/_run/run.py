@@ -6,11 +6,11 @@ from typing import Any
 
 from ray.tune.experiment import Trial
 
-from dabo._engine.driver import Driver
-from dabo._engine.pausing import Result
-from dabo._engine.search import Search
-from dabo._engine.state import State
+from dabo._history.state import State
 from dabo._ray.controller import Controller, is_restored
+from dabo._scheduling.driver import Driver
+from dabo._scheduling.pausing import Result
+from dabo._scheduling.search import Search
 from dabo._storage.run_record import VERSION, DamagedRecordError, Journal
 from dabo.errors import warn
 from dabo.schedulers.tune._run import recovery, reports

@@ -9,9 +9,9 @@ from typing import Any
 
 from ray.tune.experiment import Trial
 
-from dabo._engine.events import Config
-from dabo._engine.search import Search
+from dabo._history.events import Config
 from dabo._ray.samples import SampleSource
+from dabo._scheduling.search import Search
 from dabo._space.literals import token
 from dabo.errors import DaboError, warn
 from dabo.logs import Runs

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dabo._engine.events import Trial
-from dabo._engine.state import State
+from dabo._history.events import Trial
+from dabo._history.state import State
 
 
 class Timing(NamedTuple):

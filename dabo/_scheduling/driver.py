@@ -10,11 +10,11 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from dabo._engine.budget import Timing
-from dabo._engine.events import Fate
-from dabo._engine.pausing import PauseGuard, Result, Saving
-from dabo._engine.search import Search
-from dabo._engine.stray_metrics import StrayMetrics
+from dabo._history.events import Fate
+from dabo._scheduling.budget import Timing
+from dabo._scheduling.late_metrics import LateMetrics
+from dabo._scheduling.pausing import PauseGuard, Result, Saving
+from dabo._scheduling.search import Search
 
 Answer = Literal["continue", "pause", "stop"]
 _BUDGET_SPENT = "the budget was spent"
@@ -65,7 +65,7 @@ class Driver:
         """Trials that ended with no report, by the steps spent at the time."""
         self._deferred: dict[int, int | None] = {}
         """The step at which a trial's review was put off; None once a checkpoint has gone by."""
-        self._strays, search.has_late_reports = StrayMetrics(search), True
+        self._strays, search.has_late_reports = LateMetrics(search), True
         self._overtime: set[int] = set()
         """Finished trials that were let go on to one more report, for a constrained metric."""
         self._unwanted = 0

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from dabo._engine.cost import Floats
-from dabo._engine.events import Config
-from dabo._engine.warping import Warping
+from dabo._acquisition.cost import Floats
+from dabo._history.events import Config
+from dabo._history.warping import Warping
 from dabo._models.dapfn.difficulty import EASIEST, HARDEST, hardness
 from dabo._models.dapfn.history import History
 from dabo._models.dapfn.network import DAPFN, KIND, load_network

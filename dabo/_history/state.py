@@ -9,9 +9,9 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from dabo._engine.constraints import Constraint, parse_constraints
-from dabo._engine.events import Config, Event, Report, Status, Trial
-from dabo._engine.warping import Warping
+from dabo._history.constraints import Constraint, parse_constraints
+from dabo._history.events import Config, Event, Report, Status, Trial
+from dabo._history.warping import Warping
 from dabo._text import amount
 from dabo.decisions import Decision
 from dabo.errors import DaboError

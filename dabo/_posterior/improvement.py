@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from dabo._engine.constraints import Constraint
-from dabo._engine.cost import Floats
-from dabo._engine.events import Trial
-from dabo._engine.feasibility import Feasibility
-from dabo._engine.forecaster import Forecaster, Observations
-from dabo._engine.state import State
-from dabo._engine.timeline import Timeline
+from dabo._acquisition.cost import Floats
+from dabo._history.constraints import Constraint
+from dabo._history.events import Trial
+from dabo._history.state import State
+from dabo._history.timeline import Timeline
+from dabo._posterior.feasibility import Feasibility
+from dabo._posterior.forecaster import Forecaster, Observations
 from dabo.forecast import Forecast
 from dabo.policy import Policy
 

@@ -9,8 +9,8 @@ from itertools import dropwhile
 import numpy as np
 from numpy.typing import NDArray
 
-from dabo._engine.events import Report
-from dabo._engine.state import State
+from dabo._history.events import Report
+from dabo._history.state import State
 from dabo._models.grid import MAX_RESOLUTION, step_grid
 from dabo.policy import Policy
 

@@ -22,7 +22,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from dabo._engine.constraints import Constraint
+from dabo._history.constraints import Constraint
 
 Event = dict[str, Any]
 Config = dict[str, Any]

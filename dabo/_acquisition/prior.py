@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from dabo._engine.cost import Floats
-from dabo._engine.state import State
+from dabo._acquisition.cost import Floats
+from dabo._history.state import State
 from dabo.policy import Policy
 
 Encoded = NDArray[np.float32]

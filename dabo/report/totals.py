@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from dabo._engine.state import State
+from dabo._history.state import State
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from dabo._engine.budget import Limits, step_seconds
-from dabo._engine.constraints import Constraint
-from dabo._engine.cost import Floats, expected_steps, looks_ahead
-from dabo._engine.events import Config, Report
-from dabo._engine.forecaster import Forecaster, Observations
-from dabo._engine.improvement import Improvement
-from dabo._engine.leaning import plateau_weights, untried_weights
-from dabo._engine.proposals import Candidates, Proposals
-from dabo._engine.state import State
-from dabo._engine.timeline import Timeline, timeline_of
-from dabo._engine.warping import Warping
+from dabo._acquisition.candidates import Candidates, Proposals
+from dabo._acquisition.cost import Floats, expected_steps, looks_ahead
+from dabo._acquisition.prior import plateau_weights, untried_weights
+from dabo._history.constraints import Constraint
+from dabo._history.events import Config, Report
+from dabo._history.state import State
+from dabo._history.timeline import Timeline, timeline_of
+from dabo._history.warping import Warping
+from dabo._posterior.forecaster import Forecaster, Observations
+from dabo._posterior.improvement import Improvement
+from dabo._scheduling.budget import Limits, step_seconds
 from dabo.forecast import Forecast
 from dabo.policy import Policy
 

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from dabo._engine.constraints import Constraint
-from dabo._engine.cost import Floats
-from dabo._engine.events import Report, Trial
-from dabo._engine.forecaster import Forecaster, Observations
-from dabo._engine.timeline import Timeline
-from dabo._engine.warping import Warping
+from dabo._acquisition.cost import Floats
+from dabo._history.constraints import Constraint
+from dabo._history.events import Report, Trial
+from dabo._history.timeline import Timeline
+from dabo._history.warping import Warping
+from dabo._posterior.forecaster import Forecaster, Observations
 from dabo.policy import Policy
 
 _NOISE = 0.02

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from dabo._engine.search import Search
+from dabo._scheduling.search import Search
 
 Scalars = dict[str, Any]
 
 
-class StrayMetrics:
+class LateMetrics:
     def __init__(self, search: Search) -> None:
         self._search, self._state = search, search.state
         self._early: dict[int, Scalars] = {}

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-from dabo._engine.events import Config
-from dabo._engine.leaning import baseline_trust
-from dabo._engine.state import State
+from dabo._acquisition.prior import baseline_trust
+from dabo._history.events import Config
+from dabo._history.state import State
 from dabo._space.encoding import Encoder, flatten
 from dabo._space.space import Space
 from dabo.policy import Policy

@@ -7,15 +7,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from dabo._engine.acquisition import PROPOSAL, Acquisition
-from dabo._engine.baseline import agrees, closest, completed
-from dabo._engine.budget import Limits, Timing
-from dabo._engine.events import Config, Fate, Trial
-from dabo._engine.forecaster import Forecaster, NetworkForecaster
-from dabo._engine.planner import Move, Planner
-from dabo._engine.proposals import Candidates
-from dabo._engine.state import State
-from dabo._engine.timeline import timeline_of
+from dabo._acquisition.assessment import PROPOSAL, Acquisition
+from dabo._acquisition.candidates import Candidates
+from dabo._history.events import Config, Fate, Trial
+from dabo._history.state import State
+from dabo._history.timeline import timeline_of
+from dabo._posterior.forecaster import Forecaster, NetworkForecaster
+from dabo._scheduling.budget import Limits, Timing
+from dabo._scheduling.planner import Move, Planner
+from dabo._space.baseline import agrees, closest, completed
 from dabo._space.space import Space
 from dabo.decisions import Decision
 from dabo.errors import DaboError, warn, whole_number

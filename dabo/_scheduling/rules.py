@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from dabo._engine.acquisition import PROPOSAL, Scores
-from dabo._engine.budget import Limits
-from dabo._engine.events import Trial
-from dabo._engine.state import State
+from dabo._acquisition.assessment import PROPOSAL, Scores
+from dabo._history.events import Trial
+from dabo._history.state import State
+from dabo._scheduling.budget import Limits
 from dabo.decisions import Action
 from dabo.policy import Policy
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dabo._engine.acquisition import PROPOSAL, Acquisition, Scores
-from dabo._engine.budget import Limits
-from dabo._engine.events import Config
-from dabo._engine.leaning import blind_choice
-from dabo._engine.proposals import Candidates
-from dabo._engine.rules import Rules, Verdict
-from dabo._engine.state import State
-from dabo._engine.timeline import timeline_of
+from dabo._acquisition.assessment import PROPOSAL, Acquisition, Scores
+from dabo._acquisition.candidates import Candidates
+from dabo._acquisition.prior import blind_choice
+from dabo._history.events import Config
+from dabo._history.state import State
+from dabo._history.timeline import timeline_of
+from dabo._scheduling.budget import Limits
+from dabo._scheduling.rules import Rules, Verdict
 from dabo.decisions import Action, Decision
 from dabo.errors import DaboError
 from dabo.policy import Policy

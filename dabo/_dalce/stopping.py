@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dabo._engine.curve_forecasts import FEWEST_POINTS, CurveForecaster, Numbers, direction
+from dabo._dalce.forecasts import FEWEST_POINTS, CurveForecaster, Numbers, direction
 
 MIN_CHANCE = 0.04
 """The threshold rises to this over a run. It is low, since a winner must pass every look."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from dabo._engine.events import Config
+from dabo._history.events import Config
 from dabo._space.encoding import flatten
 from dabo._space.literals import to_json
 from dabo.errors import DaboError

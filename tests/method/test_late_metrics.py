@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from dabo._engine.budget import Timing
-from dabo._engine.driver import Driver
-from dabo._engine.pausing import Result
-from dabo._engine.search import Search
-from dabo._engine.state import State
+from dabo._history.state import State
+from dabo._scheduling.budget import Timing
+from dabo._scheduling.driver import Driver
+from dabo._scheduling.pausing import Result
+from dabo._scheduling.search import Search
 
 
 def one_trial(time_attr, max_t=9):

@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from dabo._engine.restarts import RestartDetector
-from dabo._engine.search import Search
+from dabo._scheduling.restarts import RestartDetector
+from dabo._scheduling.search import Search
 from dabo.errors import warn
 
 Saving = Literal["with reports", "on request", "never"]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
-from dabo._engine.events import Config
-from dabo._engine.warping import LARGEST_VALUE
+from dabo._history.events import Config
+from dabo._history.warping import LARGEST_VALUE
 from dabo.errors import DaboError, whole_number
 
 

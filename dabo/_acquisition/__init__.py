@@ -1,0 +1,1 @@
+"""Which configurations a decision looks at, and how it scores them."""

@@ -1,0 +1,1 @@
+"""DA-LCE: one curve's forecast, and its stopping rule."""

@@ -1,0 +1,1 @@
+"""From a history to probabilities: what each trial may reach."""

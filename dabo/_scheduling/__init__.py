@@ -1,0 +1,1 @@
+"""Who runs, pauses or stops. `search.Search` is the one entrance."""
