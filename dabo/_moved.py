@@ -9,8 +9,8 @@ from pathlib import Path
 from types import ModuleType
 
 MOVED = {
-    "dabo.space": "dabo._space.old_pickles",
-    "dabo.domains": "dabo._space.old_pickles",
+    "dabo.space": "dabo._storage.migrations.pickled_space",
+    "dabo.domains": "dabo._storage.migrations.pickled_space",
 }
 SIBLINGS = ("dabo.schedulers", "dabo.training", "dabo.benchmarks")
 """In a checkout these lie beside `dabo/`, which reaches them by symbolic links if Git made any."""

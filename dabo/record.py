@@ -4,9 +4,10 @@ import os
 
 from pyarrow import fs
 
-from dabo._history.events import Fate, Report
-from dabo._history.events import Trial as TrialRecord
+from dabo._history.events import Fate
 from dabo._history.state import State as Record
+from dabo._history.trial import Report
+from dabo._history.trial import Trial as TrialRecord
 from dabo._storage.run_record import FOLDER, DamagedRecordError, locate, read_events
 
 __all__ = ["FOLDER", "DamagedRecordError", "Fate", "Record", "Report", "TrialRecord", "read_record"]
@@ -18,8 +19,8 @@ def read_record(
     """Read the record of a finished or running experiment, from its folder or storage URI."""
     try:
         record = Record.from_events(read_events(*locate(experiment, filesystem)))
-    except (KeyError, IndexError, TypeError) as error:
+    except IndexError as error:
         raise DamagedRecordError(f"DABO's record has a broken entry ({error!r})") from error
-    if not {"metric", "mode", "time_attr"} <= record.settings.keys():
+    if record.settings.metric is None:
         raise DamagedRecordError("DABO's record has lost its first line")
     return record

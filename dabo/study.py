@@ -5,14 +5,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dabo._history.constraints import parse_constraints
-from dabo._history.events import Config, Trial
+from dabo._history.events import Config
 from dabo._history.settings import checked_bounds, checked_thoroughness, length_rule
 from dabo._history.state import Baseline, Best, State
+from dabo._history.trial import Trial
 from dabo._history.warping import Bounds
 from dabo._posterior.forecaster import Forecaster
-from dabo._scheduling.budget import Timing
 from dabo._scheduling.search import Search
 from dabo._space.baseline import checked_baseline
+from dabo._space.domains import copied
 from dabo._space.space import Space
 from dabo._storage import study_file
 from dabo.decisions import Decision, Job
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-def _setting(name: str, default: Any = None, lowest: int | None = None) -> Any:
+def _setting(name: str, lowest: int | None = None) -> Any:
     """An attribute that is kept in the log. With `lowest`, it is a whole number or None."""
 
     def write(study: "Study", value: Any) -> None:
@@ -33,7 +34,7 @@ def _setting(name: str, default: Any = None, lowest: int | None = None) -> Any:
             value = whole_number(name, value, lowest)
         study._search.configure(**{name: value})
 
-    return property(lambda study: study.record.settings.get(name, default), write)
+    return property(lambda study: getattr(study.record.settings, name), write)
 
 
 def _number(name: str, value: Any) -> float:
@@ -51,8 +52,8 @@ class Study:
         mode: "min" or "max".
         max_t: The steps of a full trial; or the key of the configuration that holds each trial's
             own, or a function of the configuration. Left out, it is learned from `finish`.
-        budget: Steps to spend over all trials. Left out, the study ends once no trial's expected
-            gain pays for its steps.
+        budget: Steps to spend over all trials. Left out, the study ends once a further gain would
+            cost too much.
         candidates: Configurations to choose from. Left out, they are proposed from `space`.
         seed: The same seed and the same history give the same jobs.
         policy: "default", "paper", "mfpi-random", or a `Policy`.
@@ -77,18 +78,14 @@ class Study:
     """The longest trial's steps, where each has its own."""
     budget = _setting("budget", lowest=0)
     grace_period = _setting("grace_period", lowest=0)
-    start_all = _setting("start_all", False)
+    start_all = _setting("start_all")
     log_scale = _setting("log_scale")
-    proposing = _setting("proposing", True)
-    """Set it to False to stop drawing new configurations from the space."""
-    switch_seconds = _setting("switch_seconds", 0.0)
-    """What one pause and resume costs. Resumed trials run long enough to dwarf it."""
-    report_seconds = _setting("report_seconds", 0.0)
+    switch_seconds = _setting("switch_seconds")
+    """What one pause and resume costs. It is added to the cost of changing trials."""
+    report_seconds = _setting("report_seconds")
     """What each report costs beside the training. It counts while `seconds_left` is set."""
     seconds_left = _setting("seconds_left")
     """Wall-clock time until the run is cut off. While set, choice is by gain per second."""
-    spend_seconds = _setting("spend_seconds", True)
-    """Whether `seconds_left` is a budget to use up, or only a ceiling."""
 
     def __init__(
         self,
@@ -127,7 +124,7 @@ class Study:
             mode=mode,
             bounds=checked_bounds(bounds),
             thoroughness=checked_thoroughness(thoroughness),
-            constraints=[str(constraint) for constraint in parse_constraints(constraints)],
+            constraints=tuple(map(str, parse_constraints(constraints))),
         )
         if isinstance(max_t, str) or callable(max_t):
             self._search.configure(own_lengths=max_t if isinstance(max_t, str) else True)
@@ -142,7 +139,7 @@ class Study:
             self.add(cell, required=True)
         if (baseline := checked_baseline(baseline)) is not None:
             self._search.add_baseline(baseline)
-        self._search.limits(self._timing)  # refuses settings that contradict each other
+        self.record.settings.check()
 
     @property
     def record(self) -> State:
@@ -178,7 +175,7 @@ class Study:
     def done(self) -> bool:
         """True once no job is out and `ask` has none to give."""
         running = self.record.having("running").any()
-        return not running and not self._search.has_job_to_give(self._timing)
+        return not running and not self._search.has_job_to_give()
 
     def add(self, config: Mapping[str, Any], *, required: bool = False) -> int:
         """Make a trial of any configuration. A `required` one gets at least one report."""
@@ -188,7 +185,7 @@ class Study:
 
     def ask(self) -> Job | None:
         """The next job. None means that there is none now; `done` says whether that is final."""
-        trial = self._search.ask(self._timing)
+        trial = self._search.ask()
         return None if trial is None else self._job(trial)
 
     def tell(
@@ -230,7 +227,7 @@ class Study:
             return Decision(index, "continue", "its job is out", known.step, self.spent, known.stop)
         if known.fate:
             return next(past for past in reversed(self.decisions) if past.trial == index)
-        return self._search.review(index, can_pause, self._timing)
+        return self._search.review(index, can_pause)
 
     def claim(self, trial: int, stop: int | None = None) -> Job:
         """Put a job out for a trial that the caller runs in any case. One report, if no `stop`."""
@@ -287,20 +284,16 @@ class Study:
         """
         study = cls.__new__(cls)
         study._search, study.model = study_file.read(Path(path), space, candidates, model)
-        rule = max_t or study.record.settings.get("own_lengths")
+        rule = max_t or study.record.settings.own_lengths
         if rule is True:
             raise DaboError(f"{path} was made with a function as max_t: pass it to load as max_t")
         if rule:
             study._search.use_lengths(length_rule(rule))
         return study
 
-    @property
-    def _timing(self) -> Timing:
-        return Timing(self.seconds_left, self.switch_seconds, self.report_seconds)
-
     def _job(self, index: int) -> Job:
         trial = self.trials[index]
-        return Job(index, trial.config, trial.step, trial.stop)
+        return Job(index, copied(trial.config), trial.step, trial.stop)
 
     def _index(self, trial: int) -> int:
         if (index := whole_number("trial", trial, 0)) >= len(self.trials):

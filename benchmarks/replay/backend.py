@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from dabo._history.events import Config
+from dabo._history.events import Config, Started
 from dabo._history.state import State
-from dabo._scheduling.budget import Timing
-from dabo._scheduling.driver import Driver
+from dabo._scheduling.driver import LARGEST_POOL, Driver, Timing
 from dabo._scheduling.pausing import Result, Saving
 from dabo._scheduling.search import Search
 from dabo._space.space import Space
@@ -45,13 +44,13 @@ class SimulatedBackend:
         self.samples = samples if space else len(rows)
         self._metrics = metrics
         self._setup, self._train, self._start_all = setup, train, start_all
-        options = {"time_attr": "training_iteration", "budget": setup.budget} | options
+        options = {"budget": setup.budget} | options
         self._search = Search(self.state, space, **options)
         self._driver = Driver(self._search, self, pause=pause)
         self._order = list(range(len(rows)))
         """Each trial's row. Of more samples than are kept on hand, the first are a random part."""
-        if len(rows) > self._search.policy.largest_pool:
-            np.random.default_rng(self.state.settings["seed"]).shuffle(self._order)
+        if len(rows) > LARGEST_POOL:
+            np.random.default_rng(self.state.settings.seed).shuffle(self._order)
         self._on_workers: dict[int, tuple[int, int]] = {}
         """By row: its trial, and the step at which it was given its worker."""
         if baseline is not None:
@@ -81,7 +80,7 @@ class SimulatedBackend:
 
     def next_row(self) -> int | None:
         while (trial := self._driver.next_trial()) is not None:
-            self._search.log("start", trial=trial)
+            self._search.log(Started(trial))
             row, step = self._order[trial], self.state.trials[trial].step
             if step < len(self.rows[row].curve):
                 self._on_workers[row] = (trial, step)

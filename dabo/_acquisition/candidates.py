@@ -13,11 +13,26 @@ from dabo._history.events import Config
 from dabo._history.state import State
 from dabo._space.encoding import Encoder, flatten
 from dabo._space.space import Space
-from dabo.policy import Policy
 
 _REFERENCE_SAMPLES = 400
 _ATTEMPTS = 25
 _MOST_COMPARED = 4096
+UNTRIED = 32
+"""New trials that one decision scores..."""
+_NEARBY = 8
+"""...of which this many are the nearest to one of..."""
+PARENTS = 6
+"""...the best trials."""
+_PROPOSED = 48
+"""Half are variations on the best trials, and half are random."""
+_VARIATION = (-1.4, -0.5)
+"""A variation's size, as a share of each range, is 10 to a power between these two."""
+SURVEY = 20
+"""Up to this many trials, a proposal lies as far from them as a typical random one does..."""
+_GAP_DECAY = 1.5
+"""...and then that gap shrinks with their number to this power."""
+_GAP_TRIALS = 256
+"""The latest trials, from which the gap is kept."""
 
 
 class Proposals(NamedTuple):
@@ -25,35 +40,46 @@ class Proposals(NamedTuple):
     encoded: NDArray[np.float32]
 
 
+def shortlist(
+    new: NDArray[np.int64],
+    rows: NDArray[np.float32],
+    parents: NDArray[np.int64],
+    rng: np.random.Generator,
+) -> NDArray[np.int64]:
+    """The `new` trials to score: some near one of the `parents`, and some at random."""
+    if len(new) <= UNTRIED:
+        return new
+    sample = rng.choice(new, min(len(new), _MOST_COMPARED), replace=False)
+    distances = np.square(rows[sample] - rows[rng.choice(parents)]).sum(1)
+    distances[: UNTRIED - _NEARBY] = -1
+    return np.sort(sample[np.argpartition(distances, UNTRIED)[:UNTRIED]])
+
+
 class Candidates:
-    def __init__(self, state: State, space: Space | None, policy: Policy) -> None:
+    def __init__(self, state: State, space: Space | None) -> None:
         self.space = space
         self.length_of: Callable[[Config], int | None] = lambda config: None
         """A configuration's own planned steps, where trials differ in them."""
-        self._state, self._policy = state, policy
-        rng = np.random.default_rng([state.settings["seed"], 0])
+        self._state = state
+        rng = np.random.default_rng([state.settings.seed or 0, 0])
         self.reference = [space.sample(rng) for _ in range(_REFERENCE_SAMPLES)] if space else []
         self._tried: set[frozenset[Any]] = set()
         self._identified = 0
-        self.fit(0, 0)
+        self._fit(0)
 
     @property
     def unproposed(self) -> float:
+        """How many more configurations the space may supply: often none, or infinitely many."""
         if self.space is None:
             return 0
-        return max((self.space.size or math.inf) - len(self._state.trials), 0)
+        undrawn, size = self._state.settings.undrawn, self.space.size or math.inf
+        return min(max(size - len(self._state.trials), 0), math.inf if undrawn is None else undrawn)
 
-    @property
-    def progress(self) -> list[int]:
-        """The arguments with which `fit` rebuilds this state."""
-        return [self._fitted, len(self._rows)]
-
-    def fit(self, fitted: int, encoded: int) -> None:
-        """Fit the encoder on the first `fitted` trials, and encode the first `encoded`."""
-        configs = [trial.sample for trial in self._state.trials[:encoded]]
-        self._fitted = fitted
-        self._encoder = Encoder(self.reference + configs[:fitted])
-        self._rows = self.encode(configs)
+    def _fit(self, count: int) -> None:
+        configs = [trial.sample for trial in self._state.trials[:count]]
+        self._encoder = Encoder(self.reference + configs)
+        self._rows = self.encode([])
+        self._checked = count
 
     def encode(self, configs: list[Config]) -> NDArray[np.float32]:
         rows = self._encoder.encode(configs)
@@ -62,79 +88,69 @@ class Candidates:
     def rows(self) -> NDArray[np.float32]:
         """[trials, columns], for every trial of the search."""
         trials = self._state.trials
-        added = [trial.sample for trial in trials[len(self._rows) :]]
-        outgrown = len(trials) > 2 * self._fitted and not self.reference
-        if added and (outgrown or not all(map(self._encoder.covers, added))):
-            self.fit(len(trials), len(trials))
-        elif added:
-            self._rows = np.concatenate([self._rows, self.encode(added)])
+        if len(trials) > self._checked:
+            # Which trials the encoder is fitted on follows from their number, not from past calls.
+            dropped_bits = max(0, len(trials).bit_length() - 4)
+            round_number = len(trials) >> dropped_bits << dropped_bits
+            if round_number > self._checked and not self.reference:
+                self._fit(round_number)
+            for index in range(self._checked, len(trials)):
+                if not self._encoder.covers(trials[index].sample):
+                    self._fit(index + 1)
+            added = self.encode([trial.sample for trial in trials[len(self._rows) :]])
+            self._rows, self._checked = np.concatenate([self._rows, added]), len(trials)
         return self._rows
 
-    def untried(self, shortlist: list[int], rng: np.random.Generator) -> NDArray[np.int64]:
-        """New trials to score: the last decision's best, some near a leader, some at random."""
-        policy, is_new = self._policy, self._state.having("new")
-        new = np.flatnonzero(is_new)
-        if len(new) <= policy.sampled + policy.nearby:
-            return new
-        rows = self.rows()
-        sample = rng.choice(new, min(len(new), _MOST_COMPARED), replace=False)
-        distances = np.square(rows[sample] - rows[rng.choice(self._leaders())]).sum(1)
-        nearby = sample[np.argpartition(distances, policy.nearby)[: policy.nearby]]
-        kept = np.array([index for index in shortlist if is_new[index]], dtype=np.int64)
-        return np.unique(np.concatenate([kept, nearby, sample[: policy.sampled]]))
+    def untried(self, rng: np.random.Generator) -> list[int]:
+        new = np.flatnonzero(self._state.having("new"))
+        return shortlist(new, self.rows(), self._state.ranking[:PARENTS], rng).tolist()
 
-    def propose(self, shortlist: list[Config], rng: np.random.Generator) -> Proposals:
-        """Configurations that no trial has: the shortlist, variations on the best, random ones."""
-        assert self.space is not None
-        trials, policy = self._state.trials, self._policy
+    def propose(self, rng: np.random.Generator) -> Proposals:
+        """Configurations that no trial has: variations on the best and the baseline, random ones."""
+        if self.space is None or not self.unproposed:
+            return Proposals([], self.encode([]))
+        state, trials = self._state, self._state.trials
         self._tried.update(_identity(trial.sample) for trial in trials[self._identified :])
         self._identified = len(trials)
-        # Varying the shortlist too would climb the forecaster's errors, not the metric.
-        parents = [trials[index].sample for index in self._leaders()]
-        drafts = list(shortlist)
-        drafts += self._variations(parents, policy.proposed // 2, rng)
-        leaning = round(policy.proposed // 4 * baseline_trust(self._state, policy))
-        baseline = [trials[self._state.settings["baseline"]].sample] if leaning else []
-        near = self._untried_of(self._variations(baseline, leaning, rng))
+        # Only trials that have run are varied: varying proposals would climb the forecaster's errors.
+        drafts = self._variations(state.ranking[:PARENTS].tolist(), _PROPOSED // 2, rng)
+        fading = min(1, SURVEY / (len(trials) or 1)) ** _GAP_DECAY
+        baseline = [] if state.settings.baseline is None else [state.settings.baseline]
+        count = round(_PROPOSED // 4 * baseline_trust(state) * fading)
+        near = self._untried_of(self._variations(baseline, count, rng))
         for _ in range(_ATTEMPTS):
-            drafts += [self.space.sample(rng) for _ in range(policy.proposed // 2)]
+            drafts += [self.space.sample(rng) for _ in range(_PROPOSED // 2)]
             if fresh := self._untried_of(drafts):
-                return self._kept_apart(near + fresh, exempt=len(near))
+                return self._kept_apart(near + fresh, fading, exempt=len(near))
             drafts = []
         return Proposals(near, self.encode(near))
 
-    def _variations(
-        self, parents: list[Config], count: int, rng: np.random.Generator
-    ) -> list[Config]:
+    def _variations(self, parents: list[int], count: int, rng: np.random.Generator) -> list[Config]:
         assert self.space is not None
-        sizes = self._policy.log_least_variation, self._policy.log_most_variation
+        trials = self._state.trials
         return [
-            self.space.perturb(parents[rng.integers(len(parents))], rng, 10 ** rng.uniform(*sizes))
-            for _ in range(count if parents else 0)
+            self.space.perturb(trials[parent].sample, rng, 10 ** rng.uniform(*_VARIATION))
+            for parent in (rng.choice(parents, count) if parents else [])
         ]
 
     def _untried_of(self, drafts: list[Config]) -> list[Config]:
         distinct = {_identity(draft): draft for draft in drafts}
         return [draft for key, draft in distinct.items() if key not in self._tried]
 
-    def _kept_apart(self, drafts: list[Config], exempt: int) -> Proposals:
+    def _kept_apart(self, drafts: list[Config], share: float, exempt: int) -> Proposals:
         """The first `exempt` drafts, and those not too near a trial. The last ones are random.
 
         Without a gap, the search crowds round its first decent trial. The gap closes as trials
         are added, so that the best region can still be refined.
         """
-        tried, policy = self.rows(), self._policy
+        tried = self.rows()
         encoded = self.encode(drafts)
         if not len(tried):
             return Proposals(drafts, encoded)
-        gaps = cdist(encoded, tried[-policy.gap_trials :]).min(1)
-        share = min(1, policy.survey / len(tried)) ** policy.gap_decay
-        kept = gaps >= share * np.median(gaps[-policy.proposed // 2 :])
+        gaps = cdist(encoded, tried[-_GAP_TRIALS:]).min(1)
+        kept = gaps >= share * np.median(gaps[-_PROPOSED // 2 :])
         kept[:exempt] = True
         return Proposals([drafts[index] for index in np.flatnonzero(kept)], encoded[kept])
-
-    def _leaders(self) -> NDArray[np.int64]:
-        return self._state.ranking[: self._policy.parents]
 
 
 def _identity(config: Config) -> frozenset[Any]:

@@ -1,16 +1,100 @@
-"""Checks of the arguments that `Study` and the scheduler share."""
+"""A search's settings, and the checks of the arguments that every adapter shares."""
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 from dabo._history.events import Config
-from dabo._history.warping import LARGEST_VALUE
+from dabo._history.warping import LARGEST_VALUE, Bounds
 from dabo.errors import DaboError, whole_number
 
+_MOST_STEPS = 10**18
+"""Steps are held as 64-bit integers."""
 
-def checked_bounds(bounds: Any) -> list[float | None] | None:
+
+@dataclass(frozen=True)
+class SearchSettings:
+    """Lengths are in steps. Only a `Configured` event changes them."""
+
+    # What to search for. `Study` describes these.
+    mode: Literal["min", "max"] = "min"
+    seed: int | None = None
+    max_t: int | None = None
+    own_lengths: str | bool = False
+    """The key that holds each trial's own length, or True for a function. `max_t` is the longest."""
+    budget: int | None = None
+    grace_period: int | None = None
+    start_all: bool = False
+    log_scale: bool | None = None
+    bounds: Bounds | None = None
+    thoroughness: float = 1
+    constraints: tuple[str, ...] = ()
+    baseline: int | None = None
+    """A trial's index."""
+    winner_must_finish: bool = False
+    """A trial that is stopped cannot win, so even a worsening leader is trained to its end."""
+
+    # Where trials come from
+    space: dict[str, Any] | None = None
+    """As JSON, for the report's advice on its ranges."""
+    proposes: bool | None = None
+    samples: int | None = None
+    """How many configurations the back end may supply in all. None is endless."""
+    undrawn: int | None = None
+    """How many of those are still to come. None leaves it to the space."""
+    unwanted: int = 0
+    """Samples that started only because a searcher was waiting for them."""
+    baseline_added: bool = False
+    """The baseline is none of the samples."""
+
+    # What whoever runs the trials has measured or learned
+    seconds_left: float | None = None
+    switch_seconds: float = 0.0
+    report_seconds: float = 0.0
+    checkpoint_interval: int = 0
+    """Reports from one checkpoint to the next, as last seen."""
+    resumes_work: bool = False
+    restarts: bool = False
+    """The trainable starts over when it is resumed."""
+    late_metrics: bool = False
+    """Constrained metrics have come after the report that they belong to."""
+
+    # The user's own terms
+    metric: str | None = None
+    time_attr: str = "training_iteration"
+    offset: int = 0
+    unit: int | float = 1
+    """A step is `offset + progress / unit`."""
+    clock: Literal["assumed", "borrowed", "known"] = "assumed"
+    """Whether a report has shown those two, and whether that was a warm start's."""
+    budget_amount: int | float | None = None
+    """The budget in `time_attr` units."""
+    budget_argument: int | float | None = None
+    """The scheduler's own, which `set_budget` overrides until it changes."""
+
+    # For the report
+    policy: str | None = None
+    deadline: float | None = None
+    complete: bool = False
+    timed: bool = True
+    """False for a study and for logs, whose only clock is the steps spent."""
+    logged: bool = False
+    """True for runs that were read from logs, which hold no decisions."""
+    notes: tuple[str, ...] = ()
+
+    def check(self) -> None:
+        """Refuse settings that contradict each other."""
+        if (self.max_t or 0) > _MOST_STEPS:
+            raise DaboError(f"max_t must be at most {_MOST_STEPS:.0e}: leave it out for no limit")
+        if (self.grace_period or 0) > (self.max_t or math.inf):
+            raise DaboError(
+                f"grace_period ({self.grace_period}) must not exceed max_t ({self.max_t})"
+            )
+
+
+def checked_bounds(bounds: Any) -> Bounds | None:
     """An infinite bound says that the metric has none on that side, so none is inferred."""
     if bounds is None:
         return None
@@ -19,9 +103,10 @@ def checked_bounds(bounds: Any) -> list[float | None] | None:
         raise DaboError(f"bounds must be (low, high), each a number or None, got {bounds!r}")
     if None not in bounds and bounds[0] >= bounds[1]:
         raise DaboError(f"bounds must be (low, high) with low below high, got {bounds!r}")
-    return [
+    low, high = (
         None if b is None else min(max(float(b), -LARGEST_VALUE), LARGEST_VALUE) for b in bounds
-    ]
+    )
+    return low, high
 
 
 def checked_thoroughness(thoroughness: Any) -> float:

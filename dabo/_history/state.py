@@ -3,21 +3,24 @@
 import math
 from array import array
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
-from typing import Any, get_args
+from dataclasses import dataclass, field, replace
+from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dabo._history import events
 from dabo._history.constraints import Constraint, parse_constraints
-from dabo._history.events import Config, Event, Report, Status, Trial
+from dabo._history.events import Config
+from dabo._history.settings import SearchSettings
+from dabo._history.trial import Report, Status, Trial
 from dabo._history.warping import Warping
 from dabo._text import amount
 from dabo.decisions import Decision
 from dabo.errors import DaboError
 
 _CODES = {status: code for code, status in enumerate(get_args(Status))}
-_DECISION_FIELDS = [item.name for item in fields(Decision)]
+_TIMINGS = {"seconds_left", "switch_seconds", "report_seconds"}
 
 
 @dataclass(frozen=True)
@@ -41,10 +44,7 @@ class Baseline:
 class State:
     """Only `apply` changes it. Steps are positive integers: `progress` gives `time_attr` units."""
 
-    settings: dict[str, Any] = field(default_factory=dict)
-    """metric, mode, time_attr, policy, seed, max_t, budget and grace_period (in steps, or None),
-    offset and unit (see `progress`), constraints, baseline (a trial's index), complete (the run
-    has ended), and a few more."""
+    settings: SearchSettings = field(default_factory=SearchSettings)
     trials: list[Trial] = field(default_factory=list)
     """`Decision.trial` is an index into this list."""
     decisions: list[Decision] = field(default_factory=list)
@@ -53,7 +53,7 @@ class State:
     updated: float = -math.inf
 
     def __post_init__(self) -> None:
-        self.events: list[Event] = []
+        self.events: list[events.Event] = []
         self.spent = 0
         self.incumbent: Best | None = None
         """The best value at any step that meets the constraints, a warm start's included."""
@@ -62,74 +62,81 @@ class State:
         """Of the finite values."""
         self.longest_wait = 0
         """The most steps that any trial took to its first finite value."""
+        self.reporters: list[int] = []
+        """The trial of each report, in order."""
+        self.silent_ends = 0
+        """Trials that have had a job and ended with no report, since any last reported."""
         self.revision = 0
-        """Rises with every event that could change a forecast or a choice."""
+        """Rises with every event that could change a forecast."""
         # Columns over the trials keep a decision quick however many there are.
-        self._statuses, self._required = array("b"), array("b")
-        self._steps, self._lengths, self._losses = array("q"), array("q"), array("d")
-        self._feasible_losses = array("d")
+        self._statuses, self._required, self._earlier = array("b"), array("b"), array("b")
+        self._steps, self._charged, self._lengths = array("q"), array("q"), array("q")
+        self._losses, self._feasible_losses = array("d"), array("d")
         self._shortest_gap = self._earliest_charged = math.inf
 
     @classmethod
-    def from_events(cls, events: Iterable[Event]) -> "State":
+    def from_events(cls, log: Iterable[events.Event]) -> "State":
         """Events that repeat, as a write that was tried again leaves them, count once."""
         state = cls()
-        for event in events:
+        for event in log:
             if state.accepts(event):
                 state.apply(event)
         return state
 
-    def accepts(self, event: Event) -> bool:
-        if event["event"] == "trial":
-            return bool(event["trial"] >= len(self.trials))
-        return "trial" not in event or self.trials[event["trial"]].accepts(event)
+    def accepts(self, event: events.Event) -> bool:
+        if isinstance(event, events.Added):
+            return event.trial >= len(self.trials)
+        return not isinstance(event, events.TrialEvent) or self.trials[event.trial].accepts(event)
 
-    def apply(self, event: Event) -> None:
-        kind, time = event["event"], event["time"]
-        if not self.accepts(event):
-            status = self.trials[event["trial"]].status
-            raise DaboError(f"trial {event['trial']} is {status}, so it can have no {kind}")
+    def apply(self, event: events.Event) -> None:
+        match event:
+            case events.TrialEvent() if not self.accepts(event):
+                status = self.trials[event.trial].status
+                raise DaboError(f"trial {event.trial} is {status}, so it can have no {event.kind}")
+            case events.TrialEvent():
+                self._apply_to_trial(event.trial, event)
+            case events.Configured():
+                self.settings = replace(self.settings, **event.changes)
+                self.revision += not event.changes.keys() <= _TIMINGS
+            case events.Decided():
+                self.decisions.append(event.decision)
+                self.decision_times.append(event.time)
         self.events.append(event)
-        self.started, self.updated = min(self.started, time), max(self.updated, time)
-        if kind == "settings":
-            self.settings |= {k: v for k, v in event.items() if k not in ("event", "time")}
-        elif kind == "decision":
-            values = {name: event[name] for name in _DECISION_FIELDS if name in event}
-            values["forecast"] = tuple(event.get("forecast") or ()) or None
-            self.decisions.append(Decision(**values))
-            self.decision_times.append(time)
-        else:
-            self._apply_to_trial(event["trial"], event)
+        self.started, self.updated = min(self.started, event.time), max(self.updated, event.time)
 
-    def _apply_to_trial(self, index: int, event: Event) -> None:
-        if event["event"] == "trial":
+    def _apply_to_trial(self, index: int, event: events.TrialEvent) -> None:
+        if isinstance(event, events.Added):
             self._add(index, event)
         trial = self.trials[index]
         step, charged = trial.step, trial.charged
         trial.apply(event)
-        if event["event"] == "report":
-            trial.judge(event.get("result") or {}, self.constraints)
-            self._count_report(index, step, trial.charged - charged)
-        elif event["event"] == "metrics":
-            was_feasible = step not in trial.excesses
-            trial.judge(event["result"], self.constraints)
-            if was_feasible != (step not in trial.excesses):
-                self._count_again(index)
-        elif event["event"] == "start":  # it is among Tune's results now, even after a crash
-            self._required[index] = True
+        match event:
+            case events.Reported():
+                trial.judge(event.result or {}, self.constraints)
+                self._count_report(index, step, trial.charged - charged)
+            case events.Measured():
+                was_feasible = step not in trial.excesses
+                trial.judge(event.result, self.constraints)
+                if was_feasible != (step not in trial.excesses):
+                    self._count_again(index)
+            case events.Started() | events.Requested():
+                self._required[index] = True  # it is among Tune's results now, even after a crash
+            case events.Ended():
+                self.silent_ends += trial.stop > 0 and not trial.reports
         self._statuses[index] = _CODES[trial.status]
-        self.revision += event["event"] not in ("start", "checkpoint")
+        observed = isinstance(event, events.Bound | events.Reported | events.Measured)
+        self.revision += observed or trial.fate == "finished"
 
-    def _add(self, index: int, event: Event) -> None:
+    def _add(self, index: int, event: events.Added) -> None:
         if index > len(self.trials):
             raise IndexError(f"trial {len(self.trials)} is missing")
-        config = event["config"]
-        flags = {key: event[key] for key in ("required", "earlier", "length") if key in event}
-        self.trials.append(Trial(str(index), f"trial {index}", "", config, sample=config, **flags))
-        self._statuses.append(0)
-        self._required.append(self.trials[index].required)
-        self._steps.append(0)
-        self._lengths.append(event.get("length") or 0)
+        config, flags = event.config or {}, (event.required, event.earlier, event.length)
+        self.trials.append(Trial(str(index), f"trial {index}", "", config, *flags, sample=config))
+        self._required.append(event.required)
+        self._earlier.append(event.earlier)
+        self._lengths.append(event.length or 0)
+        for count in (self._statuses, self._steps, self._charged):
+            count.append(0)
         self._losses.append(math.inf)
         self._feasible_losses.append(math.inf)
 
@@ -141,10 +148,14 @@ class State:
         elif charged:
             self._earliest_charged = min(self._earliest_charged, step)
         self.spent += charged
-        self._steps[index] = step
+        self._steps[index], self._charged[index] = step, trial.charged
+        self.reporters.append(index)
+        self.silent_ends = 0
         if math.isfinite(value):
             self.lowest, self.highest = min(self.lowest, value), max(self.highest, value)
             self.longest_wait = max(self.longest_wait, trial.first_value_at or 0)
+            before = trial.reports[-2].value if step != trial.first_value_at else value
+            trial.note_loss(self.sign * value, self.sign * before)
             self._losses[index] = min(self._losses[index], self.sign * value)
         if math.isfinite(value) and step not in trial.excesses:
             self._feasible_losses[index] = min(self._feasible_losses[index], self.sign * value)
@@ -156,7 +167,7 @@ class State:
     def _count_again(self, index: int) -> None:
         best = self._best_of(index)
         self._feasible_losses[index] = self.sign * best.value if best else math.inf
-        own = np.where([trial.earlier for trial in self.trials], math.inf, self.feasible_losses)
+        own = np.where(self.earlier, math.inf, self.feasible_losses)
         self.incumbent = self._best_of(int(self.feasible_losses.argmin()))
         self.own_incumbent = self._best_of(int(own.argmin())) if own.min() < math.inf else None
 
@@ -173,7 +184,7 @@ class State:
     @property
     def sign(self) -> int:
         """What turns a value into a loss: 1 to minimise, -1 to maximise."""
-        return 1 if self.settings["mode"] == "min" else -1
+        return 1 if self.settings.mode == "min" else -1
 
     @property
     def has_value(self) -> bool:
@@ -182,11 +193,11 @@ class State:
 
     @property
     def constraints(self) -> tuple[Constraint, ...]:
-        return parse_constraints(self.settings.get("constraints"))
+        return parse_constraints(self.settings.constraints)
 
     @property
     def baseline(self) -> Baseline | None:
-        if (index := self.settings.get("baseline")) is None:
+        if (index := self.settings.baseline) is None:
             return None
         feasible = self._feasible_losses[index] < math.inf
         loss = (self._feasible_losses if feasible else self._losses)[index]
@@ -195,14 +206,15 @@ class State:
 
     def rng(self) -> np.random.Generator:
         """Random numbers that the seed and the history fix, so that no generator is saved."""
-        return np.random.default_rng([self.settings["seed"], 1, len(self.decisions), self.spent])
+        started = len(self.trials) - int(self.having("new").sum())
+        return np.random.default_rng([self.settings.seed or 0, 1, len(self.reporters), started])
 
     def progress(self, step: int) -> float:
-        return (step - self.settings.get("offset", 0)) * self.settings.get("unit", 1)
+        return (step - self.settings.offset) * self.settings.unit
 
     @property
     def step_name(self) -> str:
-        name = self.settings.get("time_attr", "training_iteration")
+        name = self.settings.time_attr
         return "step" if name == "training_iteration" else name
 
     def at(self, step: int) -> str:
@@ -246,12 +258,20 @@ class State:
     @property
     def warping(self) -> Warping:
         low, high = sorted((self.sign * self.lowest, self.sign * self.highest))
-        bounds, log_scale = self.settings.get("bounds"), self.settings.get("log_scale")
-        return Warping.fit(self.sign, (low, high), self.losses, bounds or (None, None), log_scale)
+        bounds = self.settings.bounds or (None, None)
+        return Warping.fit(self.sign, (low, high), self.losses, bounds, self.settings.log_scale)
 
     @property
     def required(self) -> NDArray[np.bool_]:
         return np.array(self._required, dtype=bool)
+
+    @property
+    def earlier(self) -> NDArray[np.bool_]:
+        return np.array(self._earlier, dtype=bool)
+
+    @property
+    def charged(self) -> NDArray[np.int64]:
+        return np.array(self._charged)
 
     @property
     def losses(self) -> NDArray[np.float64]:
@@ -282,6 +302,7 @@ class State:
 
     @property
     def leader(self) -> int | None:
-        """The trial with the best feasible value, among those that are not lost."""
-        losses = np.where(self.having("diverged", "killed"), math.inf, self.feasible_losses)
+        """The trial with the best feasible value, among this run's that are not lost."""
+        lost = self.having("diverged", "killed") | self.earlier
+        losses = np.where(lost, math.inf, self.feasible_losses)
         return int(losses.argmin()) if np.isfinite(losses).any() else None

@@ -9,10 +9,17 @@ from itertools import dropwhile
 import numpy as np
 from numpy.typing import NDArray
 
-from dabo._history.events import Report
 from dabo._history.state import State
+from dabo._history.trial import Report
 from dabo._models.grid import MAX_RESOLUTION, step_grid
-from dabo.policy import Policy
+
+Curve = tuple[NDArray[np.float64], int]
+"""Values on the grid, NaN from any divergence on, and the number of points reached."""
+
+SHORTEST_GUESS = 16
+"""With no `max_t`, a full trial is taken to have at least this many reports."""
+_ENDS_TO_TRUST = 4
+"""A shorter one sets the length only once another ends there, or this many have ended."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +40,7 @@ class Timeline:
         points = np.minimum((seen * (1 + growth) + 1e-9).astype(np.int64), len(self.grid) - 1)
         return np.where(seen == len(self.grid), steps + self.stride, self.grid[points])
 
-    def curve(self, reports: list[Report]) -> tuple[NDArray[np.float64], int]:
-        """A trial's values on the grid, NaN from any divergence on, and the points it reached."""
+    def curve(self, reports: list[Report]) -> Curve:
         reports = list(dropwhile(lambda each: not math.isfinite(each.value), reports)) or reports
         steps, values = [each.step for each in reports], [each.value for each in reports]
         diverged_at = next((r.step for r in reports if not math.isfinite(r.value)), math.inf)
@@ -60,18 +66,18 @@ def _value_at(steps: list[int], values: list[float], step: int, window: int) -> 
     return (1 - share) * values[after - 1] + share * values[after]
 
 
-def timeline_of(state: State, policy: Policy) -> Timeline:
-    if (max_t := state.settings.get("max_t")) is not None:
+def timeline_of(state: State) -> Timeline:
+    if (max_t := state.settings.max_t) is not None:
         return _shared(max_t, min(state.stride, max_t), True)
     steps = state.steps
     longest = int(steps.max(initial=0))
     ended = steps[state.having("finished")]
     # A short trial may have given up early: its length counts once others bear it out.
-    borne_out = (ended == longest).sum() > 1 or len(ended) >= policy.ends_to_trust
-    is_long = longest >= policy.shortest_guess * state.stride
+    borne_out = (ended == longest).sum() > 1 or len(ended) >= _ENDS_TO_TRUST
+    is_long = longest >= SHORTEST_GUESS * state.stride
     if longest and longest in ended and (is_long or borne_out):
         return _shared(longest, state.stride, True)
-    reports = max(policy.shortest_guess, 2 * longest / state.stride)
+    reports = max(SHORTEST_GUESS, 2 * longest / state.stride)
     return _shared(2 ** math.ceil(math.log2(reports)) * state.stride, state.stride, False)
 
 

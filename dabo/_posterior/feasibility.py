@@ -7,16 +7,20 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from dabo._acquisition.cost import Floats
 from dabo._history.constraints import Constraint
-from dabo._history.events import Report, Trial
 from dabo._history.timeline import Timeline
+from dabo._history.trial import Report, Trial
 from dabo._history.warping import Warping
-from dabo._posterior.forecaster import Forecaster, Observations
-from dabo.policy import Policy
+from dabo._posterior.forecaster import Forecaster
+from dabo._posterior.observations import Observations
+from dabo.policy import Floats
 
 _NOISE = 0.02
 """Of the regression over configurations, as a share of its prior variance."""
+_FIXED_NOISE = 0.25
+"""A metric is fixed if it varies within a trial by under this share of its spread over trials."""
+_LATE_MOVE_CHANCE = 0.02
+"""Until a trial has finished, a metric that has never moved has this chance to move later."""
 
 
 class Feasibility:
@@ -29,7 +33,6 @@ class Feasibility:
         seen: Observations,
         timeline: Timeline,
         forecaster: Forecaster,
-        policy: Policy,
     ) -> None:
         self.constraint = constraint
         self._chances, self._posterior = np.ones(len(seen.configs)), None
@@ -44,7 +47,7 @@ class Feasibility:
         warping = Warping.fit(constraint.sign, (everything.min(), everything.max()), bests)
         losses, limit = [warping.losses(own) for own in values], warping.losses(constraint.limit)
 
-        if (noise := _noise_if_fixed(trials, series, losses, policy)) is not None:
+        if (noise := _noise_if_fixed(trials, series, losses)) is not None:
             means, deviations = _regress(seen.encoded, known, np.array([x.mean() for x in losses]))
             deviations[known] = noise
             if noise == 0:
@@ -52,7 +55,7 @@ class Feasibility:
             with np.errstate(divide="ignore", invalid="ignore"):
                 self._chances = np.nan_to_num(ndtr((limit - means) / deviations), nan=1)
             if not any(trial.fate == "finished" for trial in trials):
-                self._chances = np.maximum(self._chances, policy.late_move_chance)
+                self._chances = np.maximum(self._chances, _LATE_MOVE_CHANCE)
             return
 
         self._order = np.r_[known, np.setdiff1d(np.arange(len(seen.configs)), known)]
@@ -85,7 +88,7 @@ def _finite(reports: list[Report]) -> list[Report]:
 
 
 def _noise_if_fixed(
-    trials: list[Trial], series: list[list[Report]], losses: list[Floats], policy: Policy
+    trials: list[Trial], series: list[list[Report]], losses: list[Floats]
 ) -> float | None:
     """The noise of a metric that the configuration fixes. None if training may move it.
 
@@ -97,7 +100,7 @@ def _noise_if_fixed(
         return 0.0 if whole or lasted > 1 else None
     noise = max((float(own.std()) for own in whole), default=math.inf)
     noise = max(noise, float(np.mean([own.std() for own in losses])))
-    return noise if noise <= policy.fixed_noise * np.std([own.mean() for own in losses]) else None
+    return noise if noise <= _FIXED_NOISE * np.std([own.mean() for own in losses]) else None
 
 
 def _regress(

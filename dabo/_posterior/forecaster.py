@@ -3,42 +3,24 @@
 import math
 import os
 import warnings
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from dabo._acquisition.cost import Floats
-from dabo._history.events import Config
-from dabo._history.warping import Warping
-from dabo._models.dapfn.difficulty import EASIEST, HARDEST, hardness
+from dabo._models.dapfn.difficulty import EASIEST, HARDEST
 from dabo._models.dapfn.history import History
 from dabo._models.dapfn.network import DAPFN, KIND, load_network
 from dabo._models.dapfn.tokens import DETAIL, anchors
 from dabo._models.inference import quiet_inference
-from dabo._models.scale import FINENESS, LIMIT
+from dabo._models.scale import LIMIT
+from dabo._posterior.network_outlook import NetworkOutlook
+from dabo._posterior.observations import Observations
 from dabo._storage.weights import bundled_path, read_header
 from dabo.errors import DaboError
-
-
-@dataclass(frozen=True)
-class Observations:
-    """One row for each configuration. The first `len(curves)` have started."""
-
-    configs: list[Config]
-    encoded: NDArray[np.float32]
-    curves: Floats
-    lengths: NDArray[np.int64]
-    times: Floats
-    """Each point's share of a full trial."""
-    ends: Floats
-    """Each row's planned length, as such a share."""
-    warping: Warping
-    """What made losses of the values."""
+from dabo.policy import Floats
 
 
 class Posterior(Protocol):
@@ -104,50 +86,38 @@ class NetworkPosterior:
             torch.from_numpy(observations.times).float(),
             torch.from_numpy(observations.ends).float()[None],
         )
-        self._encoding = network(self._history)
-        self.best = self._history.scale.best.item()
+        self._outlook = outlook = NetworkOutlook(
+            network, self._history, observations.warping.lowest_loss
+        )
+        self.best, self.spread = outlook.best.item(), outlook.spread.item()
+        self.task_difficulty = outlook.task_difficulty.item()
+        self.config_difficulty = outlook.config_difficulty[0]
         # Before any curve has moved the spread is mere noise, and the real fall lies beyond it.
         self._far = self.best - (abs(self.best) if observations.warping.origin is None else 1)
-        self._answers: list[tuple[Floats, torch.Tensor, torch.Tensor]] = []
+        self._ends = observations.ends
         # Every decision asks about the ends. Asked here, a fault shows before any rests on it.
-        best_logits, _ = self._logits(observations.ends)
-        _, probabilities = self.histogram(0, observations.ends[0])
+        best_logits, _ = outlook.logits(self._ends[None])
+        _, probabilities = self.histogram(0, self._ends[0])
         if not math.isfinite(best_logits.sum().item() + probabilities.sum()):
             raise FloatingPointError("the network's output is not finite")
-        self.spread = self._history.scale.spread.item()
-        self.task_difficulty = hardness(self._encoding.difficulty.task).item()
-        self.config_difficulty = hardness(self._encoding.difficulty.config)[0].double().numpy()
 
     @quiet_inference()
     def chances(self, targets: Floats, margins: Floats) -> Floats:
-        logits, _ = self._logits(targets)
-        thresholds = -torch.from_numpy(margins / FINENESS).asinh().float()
-        below = self._network.best_bins.shares_below(thresholds)
-        return (logits.softmax(-1) @ below.T).double().numpy()
+        return self._outlook.chances(targets[None], margins[None])[0]
 
     @quiet_inference()
     def resolved(self, targets: Floats) -> Floats:
-        return self._network.correlation(self._query(targets)).square().double().numpy()
+        return self._outlook.resolved(targets[None])[0]
 
     @quiet_inference()
     def histogram(self, row: int, target: float) -> tuple[Floats, Floats]:
-        asked = (targets for targets, *_ in self._answers if targets[row] == target)
-        logits = self._logits(next(asked, np.full(self._history.ends.shape[1], target)))[1][row]
+        targets = self._ends.copy()
+        targets[row] = target
+        logits = self._outlook.logits(targets[None])[1][0, row]
         squashed = anchors(self._history)[0, row] + DETAIL * self._network.move_bins.edges.sinh()
         edges = self._history.scale.restore(squashed.clamp(-LIMIT - 1, LIMIT + 1)[None])[0]
         edges = edges.masked_fill(squashed < -LIMIT, min(edges[0].item(), self._far))
         return edges.numpy(), logits.double().softmax(-1).numpy()
-
-    def _logits(self, targets: Floats) -> tuple[torch.Tensor, torch.Tensor]:
-        for asked, best, move in self._answers:
-            if np.array_equal(asked, targets):
-                return best, move
-        best, move = self._network.logits(self._query(targets[:, None])[:, 0])
-        self._answers.append((targets, best, move))
-        return best, move
-
-    def _query(self, targets: Floats) -> torch.Tensor:
-        return self._network.query(self._encoding, torch.from_numpy(targets).float()[None])[0]
 
 
 class RankPosterior:

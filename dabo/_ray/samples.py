@@ -2,10 +2,11 @@
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from copy import deepcopy
 from functools import reduce
+from itertools import chain
 from operator import getitem
 from typing import Any
 from unittest.mock import patch
@@ -20,7 +21,7 @@ from ray.tune.search.variant_generator import (
 )
 from ray.tune.utils import flatten_dict
 
-from dabo._ray.trials import has_placeholders, has_reported, is_function
+from dabo._ray.trials import has_placeholders, has_reported, is_function, unresolved_config
 from dabo._space.literals import token
 
 _AWAITED = "dabo_awaited"
@@ -130,7 +131,9 @@ class SampleSource:
             return iterators[0].unresolved_spec
         return getattr(getattr(self.algorithm, "_experiment", None), "spec", None)
 
-    def make(self, unresolved: dict[str, Any], trial_id: str, number: int) -> Trial:
+    def make(
+        self, unresolved: dict[str, Any], trial_id: str, number: int, given: Any = None
+    ) -> Trial:
         """As `draw`, for a configuration that has Tune's placeholders for objects and functions."""
         from ray.tune.experiment.config_parser import _create_trial_from_spec, _make_parser
 
@@ -146,19 +149,32 @@ class SampleSource:
             experiment_tag=f"{number}_{format_vars(varied)}",
             evaluated_params={"/".join(map(str, path)): value for path, value in varied.items()},
         )
-        return self._resolved(trial)
+        return self._resolved(trial, given)
 
-    def resolve(self, unresolved: dict[str, Any], given: Any = None) -> dict[str, Any]:
-        """The configuration that a trial would get. It calls the `sample_from` functions, but for
-        those whose values are `given`."""
+    @property
+    def functions(self) -> list[Callable[..., Any]]:
+        """The space's `sample_from` functions."""
+        resolvers = chain.from_iterable((self._tune._placeholder_resolvers or {}).values())
+        return [each._fn.func for each in resolvers if is_function(each.get_placeholder())]
+
+    def resolve(
+        self, unresolved: dict[str, Any], given: Any = None, *, calling: bool = True
+    ) -> dict[str, Any]:
+        """The configuration that a trial would get, with the values that are `given`.
+
+        It calls the other `sample_from` functions if `calling`, which one with state will notice.
+        """
         from ray.tune.impl.placeholder import resolve_placeholders
 
         if not has_placeholders(unresolved):
             return unresolved
         config = deepcopy(unresolved)
-        resolvers = dict(self._tune._placeholder_resolvers or {})
-        for path in self.pin(config, given):
-            del resolvers[path]
+        pinned = self.pin(config, given)
+        resolvers = {
+            path: options
+            for path, options in (self._tune._placeholder_resolvers or {}).items()
+            if path not in pinned and (calling or not is_function(options[0].get_placeholder()))
+        }
         resolve_placeholders(config, resolvers)
         return config
 
@@ -188,7 +204,7 @@ class SampleSource:
                 values[path] = reduce(getitem, path, given)
         return values
 
-    def _resolved(self, trial: Trial) -> Trial:
-        trial.resolve_config_placeholders(self._tune._placeholder_resolvers or {})
+    def _resolved(self, trial: Trial, given: Any = None) -> Trial:
+        trial.config = self.resolve(deepcopy(unresolved_config(trial)), given)
         trial.create_placement_group_factory()
         return trial

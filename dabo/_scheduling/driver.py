@@ -1,24 +1,41 @@
-"""Runs a search on workers: who holds a slot, who pauses, who is stopped, and when it is over.
+"""Runs a search on workers: it keeps their slots and the samples on hand, and chooses no trial.
 
 Ray Tune and the simulated clock are its two back ends. Each calls `next_trial` while it has a
 worker free, and `report` with everything that a worker says.
 """
 
-from collections import Counter
 from collections.abc import Sequence
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from dabo._history.events import Fate
-from dabo._scheduling.budget import Timing
+from dabo._history.events import Fate, Requested
+from dabo._scheduling.budget import Budget
 from dabo._scheduling.late_metrics import LateMetrics
 from dabo._scheduling.pausing import PauseGuard, Result, Saving
 from dabo._scheduling.search import Search
+from dabo.errors import warn
 
 Answer = Literal["continue", "pause", "stop"]
 _BUDGET_SPENT = "the budget was spent"
 _ENDLESS = 10**9
+_MOST_UNREPORTED = 30
+"""With endless samples, this many trials in a row that end with no report end the search."""
+LARGEST_POOL = 2000
+"""Unstarted samples kept on hand, of a finite number."""
+_ENDLESS_POOL, _SAMPLES_PER_START = (256, 1000), 12
+"""Of endless samples: the fewest and the most, and between them so many for each started trial."""
+_FIRST_SUGGESTIONS = 4
+"""From a searcher that learns. Each trial that ends adds one."""
+_DRAWN_WHEN_STALLED = 8
+
+
+class Timing(NamedTuple):
+    """Measured by the back end. `Study` describes each."""
+
+    seconds_left: float | None = None
+    switch_seconds: float = 0.0
+    report_seconds: float = 0.0
 
 
 class Backend(Protocol):
@@ -55,36 +72,30 @@ class Driver:
     def __init__(self, search: Search, backend: Backend, *, pause: bool) -> None:
         self.running: list[int] = []
         """Trials that hold a slot. It is free the moment one is told to pause or stop."""
-        self.reruns: list[int] = []
-        """Trials that the user wants tried again. They go first, whatever their forecast."""
         self.pausing = PauseGuard(search, backend.saving, pause)
         self._search, self._state, self._backend = search, search.state, backend
         self._reached: dict[int, int] = {}
         """Where each trial is now, which after a rollback is short of where it has been."""
-        self._unreported: Counter[int] = Counter()
-        """Trials that ended with no report, by the steps spent at the time."""
         self._deferred: dict[int, int | None] = {}
         """The step at which a trial's review was put off; None once a checkpoint has gone by."""
-        self._strays, search.has_late_reports = LateMetrics(search), True
+        self._late, search.has_late_reports = LateMetrics(search), True
         self._overtime: set[int] = set()
         """Finished trials that were let go on to one more report, for a constrained metric."""
-        self._unwanted = 0
-        """Samples that started only because a searcher was waiting for them."""
-        search.configure(samples=backend.samples, spend_seconds=backend.samples is None)
+        search.configure(samples=backend.samples)
 
     @property
     def complete(self) -> bool:
-        return bool(self._state.settings.get("complete"))
+        return self._state.settings.complete
 
     @property
     def budget_spent(self) -> bool:
-        budget = self._state.settings.get("budget")
+        budget = self._state.settings.budget
         return budget is not None and self._state.spent >= budget
 
     @property
     def _can_afford_more(self) -> bool:
         """Whether any budget is left beside what the jobs that are out will take."""
-        return self._search.limits(Timing()).unassigned(self._state) > 0
+        return Budget(self._state).unassigned > 0
 
     @property
     def _expects_samples(self) -> bool:
@@ -94,9 +105,9 @@ class Driver:
         """The trial to give a worker now. With none to give and none running, the run ends."""
         if self.complete:
             return None
-        most, trial = self._search.policy.most_unreported, None
+        most, trial = _MOST_UNREPORTED, None
         # Failures cost no budget, so with endless samples nothing else would end the run.
-        failing = self._backend.samples is None and self._unreported[self._state.spent] >= most
+        failing = self._backend.samples is None and self._state.silent_ends >= most
         if not failing:
             self._draw(self._shortfall(stalled=False))
             if self._backend.has_room(self.running):
@@ -122,10 +133,10 @@ class Driver:
         """Log a result that needs no answer."""
         self.pausing.observe(trial, result)
         step = result.step
-        if self.pausing.restarts and self._state.settings["time_attr"] == "training_iteration":
+        if self._state.settings.restarts and self._state.settings.time_attr == "training_iteration":
             step = result.since_start or step  # the count keeps rising when a trial starts over
         if result.value is None or trial in self._overtime:
-            self._strays.hear(trial, step, result.scalars)
+            self._late.hear(trial, step, result.scalars)
         if trial in self._overtime:
             return
         if step is None:
@@ -133,7 +144,7 @@ class Driver:
             return
         self._reached[trial] = step
         if result.value is not None:
-            scalars = self._strays.added_to(trial, result.scalars)
+            scalars = self._late.added_to(trial, result.scalars)
             self._search.tell(trial, step, result.value, result.seconds, result=scalars)
         if result.checkpoint:
             self._search.checkpoint(trial, step, result.checkpoint)
@@ -145,7 +156,7 @@ class Driver:
             self._search.checkpoint(trial, self._reached[trial], checkpoint)
 
     def finish(self, trial: int) -> None:
-        self._strays.flush(trial)
+        self._late.flush(trial)
         self._search.finish(trial)
         self._release(trial)
 
@@ -156,7 +167,11 @@ class Driver:
 
     def conclude(self, reason: str | None = None) -> None:
         """End the run. More budget can take up the trials that this ends."""
-        reason = reason or self._why_over()
+        reason, settings = reason or self._why_over(), self._state.settings
+        # A budget in steps of one has drawn its warning at the start.
+        foreseen = self.budget_spent and self._state.stride == 1
+        if (unstarted := len(Budget(self._state).promised)) and not (foreseen or settings.complete):
+            warn(f"{unstarted:,} grid cells or other trials that must start never ran: {reason}")
         for trial in np.flatnonzero(self._state.having("new", "running", "paused")).tolist():
             self.end(trial, "killed", reason, final=False)
         self._search.configure(complete=True)
@@ -188,7 +203,8 @@ class Driver:
         self._deferred.pop(index, None)
         # With the rest of the budget handed out, the choice is only between a pause and a kill.
         can_pause = guard.can_pause(index, result) or (guard.can_save(result) and not affordable)
-        action = self._search.review(index, can_pause, self._backend.timing()).action
+        self._note_timing()
+        action = self._search.review(index, can_pause).action
         return "continue" if action == "continue" else "pause" if action == "pause" else "stop"
 
     def _lacks_metric(self, index: int) -> bool:
@@ -201,59 +217,47 @@ class Driver:
         trial = self._state.trials[index]
         if index in self.running:
             self.running.remove(index)
-            self._unreported[self._state.spent] += not trial.reports
             self._search.warn_if_unreported(trial)
         if trial.fate == "finished":
             self.pausing.warn_if_stop_only()
 
     def _choose(self) -> int | None:
         search, state = self._search, self._state
-        if self.reruns and self._can_afford_more:
-            search.claim(self.reruns[0])
-            return self.reruns.pop(0)
+        self._note_timing()
         while True:
             self._count_undrawn()
             known = len(state.trials)
-            trial = search.ask(self._backend.timing())
+            trial = search.ask()
             if trial == known:
                 self._backend.create(known)
                 self._count_undrawn()
-            if trial is not None or (trial := self._own_leader()) is not None:
+            if trial is not None:
                 return trial
-            wanted = min(self._shortfall(stalled=True), search.policy.drawn_when_stalled)
-            if not self._can_afford_more or not self._draw(wanted):
-                return self._awaited_sample()
+            wanted = min(self._shortfall(stalled=True), _DRAWN_WHEN_STALLED)
+            if not self._can_afford_more or not (self._draw(wanted) or self._request_awaited()):
+                return None
+
+    def _note_timing(self) -> None:
+        measured = self._backend.timing()._asdict().items()
+        # Rounded, so that most decisions have nothing new to log.
+        self._search.configure(**{name: each and float(f"{each:.3g}") for name, each in measured})
 
     def _count_undrawn(self) -> None:
         """Tell the search how many more trials it can count on."""
         samples, space = self._backend.samples, self._search.candidates.space
         most = min(samples or _ENDLESS, (space and space.size) or _ENDLESS)
-        made = sum(not trial.earlier for trial in self._state.trials) if most < _ENDLESS else 0
+        made = int((~self._state.earlier).sum()) if most < _ENDLESS else 0
         exhausted = space is None and self._backend.exhausted
         self._search.configure(undrawn=0 if exhausted else max(0, most - made))
 
-    def _awaited_sample(self) -> int | None:
-        """A sample that the search does not want, but that holds up the searcher's next ones."""
+    def _request_awaited(self) -> bool:
+        """Ask for a sample that the search does not want, but that holds up a searcher's next."""
         new = np.flatnonzero(self._state.having("new")).tolist()
         if not new or not self._expects_samples:
-            return None
-        self._unwanted += 1
-        self._search.claim(new[0])
-        return new[0]
-
-    def _own_leader(self) -> int | None:
-        """After a warm start the search's leader may be an earlier trial, but ours must finish."""
-        state = self._state
-        if self.running or self.budget_spent or not any(t.earlier for t in state.trials):
-            return None
-        new = np.flatnonzero(state.having("new")).tolist()
-        own = [index for index in state.ranking.tolist() if not state.trials[index].earlier]
-        valued = (index for index in own if state.trials[index].first_value_at)
-        trial = next(valued, min(new, default=None))
-        if trial is None or state.trials[trial].fate:
-            return None
-        self._search.claim(trial, state.settings.get("max_t"))
-        return trial
+            return False
+        self._search.configure(unwanted=self._state.settings.unwanted + 1)
+        self._search.log(Requested(new[0]))
+        return True
 
     def _draw(self, count: int) -> bool:
         drawn = 0
@@ -263,20 +267,20 @@ class Driver:
 
     def _shortfall(self, *, stalled: bool) -> int:
         """How many samples to draw. `stalled`: the search wants none of those on hand."""
-        state, policy, backend = self._state, self._search.policy, self._backend
+        state, backend = self._state, self._backend
         if self._search.candidates.space is not None or backend.exhausted:
             return 0
         own = [trial for trial in state.trials if not trial.earlier]
-        unstarted, size = int(state.having("new").sum()), policy.largest_pool
+        unstarted, size = int(state.having("new").sum()), LARGEST_POOL
         if backend.samples is None:
             # The best samples start first, so a pool of fixed size would soon hold only rejects.
-            wanted = policy.samples_per_start * (len(own) - unstarted)
-            size = int(np.clip(wanted, *policy.endless_pool))
+            wanted = _SAMPLES_PER_START * (len(own) - unstarted)
+            size = int(np.clip(wanted, *_ENDLESS_POOL))
         if backend.adaptive and not stalled:
             # A searcher learns only from trials that have ended, so it is asked little at first.
             ended = sum(bool(trial.fate and trial.reports) for trial in own)
-            size = min(size, policy.first_suggestions + ended)
-        missing = size - unstarted - self._unwanted * (backend.samples is None)
+            size = min(size, _FIRST_SUGGESTIONS + ended)
+        missing = size - unstarted - state.settings.unwanted * (backend.samples is None)
         # Each refill costs Tune a snapshot, so a large pool is topped up in batches.
         return missing if missing > 0 and (backend.adaptive or missing >= size // 8) else 0
 

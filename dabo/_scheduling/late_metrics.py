@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dabo._history.events import Measured
 from dabo._scheduling.search import Search
 
 Scalars = dict[str, Any]
@@ -19,7 +20,7 @@ class LateMetrics:
             return
         self._early[index] = self._early.get(index, {}) | found
         # A count of reports does not say which value they are of.
-        unplaced = step is None or self._state.settings["time_attr"] == "training_iteration"
+        unplaced = step is None or self._state.settings.time_attr == "training_iteration"
         if trial.fate or step == trial.step or (unplaced and not any(map(trial.has_own, found))):
             self.flush(index)
 
@@ -31,4 +32,4 @@ class LateMetrics:
         """Credit what is kept to the trial's latest value, if it has one."""
         if (step := self._state.trials[index].step) and index in self._early:
             self._search.configure(late_metrics=True)
-            self._search.log("metrics", trial=index, step=step, result=self._early.pop(index))
+            self._search.log(Measured(index, step, self._early.pop(index)))

@@ -14,6 +14,10 @@ Saving = Literal["with reports", "on request", "never"]
 
 _HOW = "see docs/resumable.md, or pass pause=False to silence this"
 _REPORTS_BEFORE_WARNING = 50
+_CHECKPOINTS_PER_TRIAL = 3
+"""A decision waits for the next checkpoint only if a trial has at least this many."""
+_UNPROVEN_REPORTS, _UNPROVEN_SHARE = 3, 0.25
+"""Until a function has shown that it loads, it is paused only within these reports or this share."""
 
 
 @dataclass(frozen=True)
@@ -32,14 +36,12 @@ class Result:
 
 class PauseGuard:
     def __init__(self, search: Search, saving: Saving, allowed: bool) -> None:
-        self._search, self._state, self._policy = search, search.state, search.policy
+        self._search, self._state = search, search.state
         self._on_request = saving == "on request"
-        self._enabled = allowed and not self.restarts
-        self._detector = RestartDetector(self._state.settings["time_attr"])
+        self._enabled = allowed and not self._state.settings.restarts
+        self._detector = RestartDetector(self._state.settings.time_attr)
         self._since_checkpoint: Counter[int] = Counter()
         self._previous: dict[int, Result] = {}
-        self._interval = 0
-        """Reports from one checkpoint to the next, as last seen."""
         self._warned = False
         self._saves_midway = self._on_request or any(
             min(trial.checkpoints, default=math.inf) < trial.step for trial in self._state.trials
@@ -51,15 +53,10 @@ class PauseGuard:
             self.warn_if_stop_only()
             self._enabled = False
 
-    @property
-    def restarts(self) -> bool:
-        """Whether the trainable is known to start over when it is resumed."""
-        return bool(self._state.settings.get("restarts"))
-
     def paired(self, index: int, result: Result) -> Result:
         """Credit a checkpoint that comes in a report of its own to the value beside it."""
         previous = self._previous.pop(index, None)
-        counts_reports = self._state.settings["time_attr"] == "training_iteration"
+        counts_reports = self._state.settings.time_attr == "training_iteration"
         if previous and (counts_reports or len({previous.step, result.step} - {None}) == 1):
             lacks_one = previous.value is not None and previous.checkpoint is None
             if lacks_one and result.value is None and result.checkpoint is not None:
@@ -74,7 +71,7 @@ class PauseGuard:
         self._could_have_saved |= bool(self._state.trials[index].reports)
         self._since_checkpoint[index] += 1
         if result.checkpoint is not None:
-            self._interval = self._since_checkpoint.pop(index)
+            self._search.configure(checkpoint_interval=self._since_checkpoint.pop(index))
         elif self._since_checkpoint[index] >= _REPORTS_BEFORE_WARNING:
             self.warn_if_stop_only()
         if not self._enabled or result.value is None:
@@ -87,6 +84,8 @@ class PauseGuard:
                 "a resumed trial started over: the trainable saves checkpoints but never loads "
                 f"them. From now on trials are only continued or stopped, never paused ({_HOW})"
             )
+        elif self._detector.trusts:
+            self._search.configure(resumes_work=True)
 
     def can_save(self, result: Result) -> bool:
         # An older checkpoint would roll the trial back.
@@ -96,16 +95,16 @@ class PauseGuard:
         """Until a function has shown that it loads, only trials with little to lose are paused."""
         if not self.can_save(result) or not self._saves_midway:
             return False
-        trial, policy = self._state.trials[index], self._policy
-        few = policy.unproven_share * self._reports_per_trial(index)
-        grace = self._state.settings.get("grace_period") or 0
+        trial = self._state.trials[index]
+        few = _UNPROVEN_SHARE * self._reports_per_trial(index)
+        grace = self._state.settings.grace_period or 0
         little_to_lose = (
             len(trial.checkpoints) == 1
-            or len(trial.reports) <= max(policy.unproven_reports, 1)
+            or len(trial.reports) <= _UNPROVEN_REPORTS
             or trial.reports[-2].step < grace  # it could not be paused any sooner
             or len(trial.reports) <= few < math.inf
         )
-        return little_to_lose or self._detector.trusts or self._on_request
+        return little_to_lose or self._state.settings.resumes_work or self._on_request
 
     def should_wait(self, index: int, result: Result) -> bool:
         """Whether to put the decision off by a report, to reach a checkpoint or settle a doubt."""
@@ -115,8 +114,9 @@ class PauseGuard:
             return True
         if self.can_save(result):
             return not self._saves_midway
-        due = self._saves_midway and self._since_checkpoint[index] < self._interval
-        frequent = self._interval * self._policy.checkpoints_per_trial
+        interval = self._state.settings.checkpoint_interval
+        due = self._saves_midway and self._since_checkpoint[index] < interval
+        frequent = interval * _CHECKPOINTS_PER_TRIAL
         return due and frequent <= self._reports_per_trial(index)
 
     def paused(self, index: int) -> None:
@@ -132,5 +132,5 @@ class PauseGuard:
 
     def _reports_per_trial(self, index: int) -> float:
         trial = self._state.trials[index]
-        max_t = trial.length or self._state.settings.get("max_t")
+        max_t = trial.length or self._state.settings.max_t
         return max_t * len(trial.reports) / trial.step if max_t and trial.reports else math.inf

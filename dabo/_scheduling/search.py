@@ -1,4 +1,4 @@
-"""The commands on a search. Each ends in events, and nothing else writes any."""
+"""The engine's one entrance: every adapter gives these commands, and each ends in events."""
 
 import math
 import os
@@ -7,23 +7,27 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from dabo._acquisition.assessment import PROPOSAL, Acquisition
+from dabo._acquisition.assessment import PROPOSAL, Assessor
 from dabo._acquisition.candidates import Candidates
-from dabo._history.events import Config, Fate, Trial
+from dabo._history import events
+from dabo._history.events import Config, Fate
 from dabo._history.state import State
 from dabo._history.timeline import timeline_of
+from dabo._history.trial import Trial
 from dabo._posterior.forecaster import Forecaster, NetworkForecaster
-from dabo._scheduling.budget import Limits, Timing
-from dabo._scheduling.planner import Move, Planner
+from dabo._scheduling.budget import Budget
+from dabo._scheduling.decider import Decider, Move
+from dabo._scheduling.endings import ENDLESS_REPORTS, NEVER_FINITE, ending
 from dabo._space.baseline import agrees, closest, completed
+from dabo._space.domains import copied
 from dabo._space.space import Space
-from dabo.decisions import Decision
+from dabo.decisions import Action, Decision
 from dabo.errors import DaboError, warn, whole_number
 from dabo.forecast import Forecast
 from dabo.policy import Policy, policy_named
 
-_MOST_STEPS = 10**18
-"""Steps are held as 64-bit integers."""
+_MOST_FAILURES = 3
+"""Jobs given back in a row that kill a trial."""
 
 
 class Search:
@@ -49,46 +53,39 @@ class Search:
         self._now = now
         self.has_late_reports = False
         """Whether metrics may follow a trial's end. The caller then calls `warn_if_unreported`."""
-        if seed is None:
-            seed = state.settings.get("seed", secrets.randbits(32))
-        self.configure(**settings, seed=whole_number("seed", seed, 0))
+        seed = state.settings.seed if seed is None else whole_number("seed", seed, 0)
+        self.configure(**settings, seed=secrets.randbits(32) if seed is None else seed)
         if space is not None:
-            self.configure(space=space.to_json())  # for the report's advice on its ranges
+            self.configure(space=space.to_json())
         forecaster = model if isinstance(model, Forecaster) else NetworkForecaster(model)
-        self.candidates = Candidates(state, space, self.policy)
-        self.acquisition = Acquisition(state, self.candidates, self.policy, forecaster)
-        self._planner = Planner(state, self.candidates, self.acquisition, self.policy)
+        self.candidates = Candidates(state, space)
+        self._assessor = Assessor(state, self.candidates, self.policy, forecaster)
         if length_of:
             self.use_lengths(length_of)
 
-    def log(self, event: str, **fields: Any) -> None:
-        time = self._now() if self._now else self.state.spent + fields.get("charged", 0)
-        self.state.apply({"event": event, "time": time, **fields})
+    def log(self, event: events.Event) -> None:
+        charged = event.charged or 0 if isinstance(event, events.Reported) else 0
+        self.state.apply(
+            replace(event, time=self._now() if self._now else self.state.spent + charged)
+        )
 
     def configure(self, **settings: Any) -> None:
+        """Change fields of `SearchSettings`."""
         known = self.state.settings
-        if news := {key: value for key, value in settings.items() if known.get(key, ...) != value}:
-            self.log("settings", **news)
+        if changes := {
+            key: value for key, value in settings.items() if getattr(known, key) != value
+        }:
+            self.log(events.Configured(changes))
 
     def use_lengths(self, length_of: Callable[[Config], int]) -> None:
         self.candidates.length_of = length_of
         self._allow_for(max(map(length_of, self.candidates.reference), default=0))
 
-    def limits(self, timing: Timing) -> Limits:
-        limits = Limits.of(self.state, self.candidates.unproposed, timing)
-        if (limits.max_t or 0) > _MOST_STEPS:
-            raise DaboError(f"max_t must be at most {_MOST_STEPS:.0e}: leave it out for no limit")
-        if limits.grace_period > (limits.max_t or math.inf):
-            raise DaboError(
-                f"grace_period ({limits.grace_period}) must not exceed max_t ({limits.max_t})"
-            )
-        return limits
-
     def add(self, config: Config, **details: Any) -> int:
         if length := self.candidates.length_of(config):
             details["length"] = length
             self._allow_for(length)
-        self.log("trial", trial=len(self.state.trials), config=dict(config), **details)
+        self.log(events.Added(len(self.state.trials), copied(dict(config)), **details))
         return len(self.state.trials) - 1
 
     def add_baseline(self, baseline: Config) -> int:
@@ -101,40 +98,42 @@ class Search:
             raise DaboError("a baseline needs a space or candidates to be compared with")
         samples = list(new.values())
         if space:
-            samples = [space.perturb(baseline, rng, 0), *self.candidates.reference]
+            samples = [space.around(baseline, rng), *self.candidates.reference]
         config = completed(baseline, closest(baseline, samples))
         index = next((index for index, other in new.items() if agrees(baseline, other)), None)
-        self.configure(baseline=self.add(config) if index is None else index)
-        return int(self.state.settings["baseline"])
+        index = self.add(config) if index is None else index
+        self.configure(baseline=index)
+        return index
 
-    def has_job_to_give(self, timing: Timing) -> bool:
-        return any(move.decision.stop for move in self._planner.next_moves(self.limits(timing)))
+    def has_job_to_give(self) -> bool:
+        return any(move.decision.stop for move in self._decide())
 
-    def ask(self, timing: Timing) -> int | None:
+    def ask(self) -> int | None:
         """Put the next job out, and return its trial."""
-        limits = self.limits(timing)
-        last = self._make(self._planner.next_moves(limits), limits)
-        return last.trial if last and last.stop else None
+        if not self.state.decisions:
+            self._warn_if_promises_exceed_budget()
+        decisions = list(map(self._make, self._decide()))
+        return decisions[-1].trial if decisions and decisions[-1].stop else None
 
-    def review(self, trial: int, can_pause: bool, timing: Timing) -> Decision:
+    def review(self, trial: int, can_pause: bool) -> Decision:
         """Judge a trial whose job has ended, and which is still on its worker."""
-        limits = self.limits(timing)
-        decision = self._make([self._planner.review(trial, can_pause, limits)], limits)
-        assert decision
-        return decision
+        if not self.state.trials[trial].reports:
+            raise DaboError(f"trial {trial} has not reported yet, so there is nothing to review")
+        (move,) = self._decide(trial, can_pause)
+        return self._make(move)
 
-    def claim(self, trial: int, stop: int | None = None, keep_until: int = 0) -> None:
+    def claim(self, trial: int, stop: int | None = None) -> None:
         """Put a job out: up to `stop`, or for one report."""
         step = self.state.trials[trial].step
         stop = max(self._within_length(trial, stop or step + self.state.stride), step + 1)
-        self.log("job", trial=trial, stop=stop, keep_until=keep_until)
+        self.log(events.Assigned(trial, stop))
 
     def give_back(self, index: int, *, failed: bool) -> None:
-        trial, most = self.state.trials[index], self.policy.most_failures
+        trial = self.state.trials[index]
         if trial.status == "running":
-            self.log("return", trial=index, failed=failed)
-            if trial.failures >= most:
-                self.end(index, "failed", f"it failed {most} times in a row")
+            self.log(events.Returned(index, failed))
+            if trial.failures >= _MOST_FAILURES:
+                self.end(index, "failed", f"it failed {_MOST_FAILURES} times in a row")
 
     def tell(
         self, index: int, step: int, value: float, seconds: float | None, **details: Any
@@ -144,44 +143,26 @@ class Search:
             return
         if math.isfinite(value):
             self._drop_contradicted_settings(value)
-        self.log("report", trial=index, step=step, value=value, seconds=seconds, **details)
+        self.log(events.Reported(index, step, value, seconds, **details))
         self.settle(index)
-        if not settings.get("max_t") and len(trial.reports) == self.policy.endless_reports:
+        if not settings.max_t and len(trial.reports) == ENDLESS_REPORTS:
             self._warn_if_first_endless()
 
     def checkpoint(self, trial: int, step: int, name: str) -> None:
         if self.state.trials[trial].checkpoints.get(step) != name:
-            self.log("checkpoint", trial=trial, step=step, name=name)
+            self.log(events.Checkpointed(trial, step, name))
 
     def settle(self, index: int, step: int = 0) -> None:
-        """End a trial that has diverged, or has reached `max_t` by its reports or by `step`."""
-        trial = self.state.trials[index]
-        length = trial.length or self.state.settings.get("max_t")
-        if trial.diverged_at is not None:
-            self.end(index, "diverged", f"it diverged: its value was {trial.reports[-1].value}")
-        elif max(step, trial.step) >= (length or math.inf):
-            self.finish(index, "it reached max_t")
-        elif trial.first_value_at is None and self._has_waited_enough(trial):
-            self.finish(index)
+        """End a trial that has diverged, or has come to its end by its reports or by `step`."""
+        if found := ending(self.state, self.state.trials[index], step, self.policy):
+            self.end(index, *found)
 
-    def finish(self, index: int, reason: str = "it ended by itself") -> None:
+    def finish(self, index: int) -> None:
         trial = self.state.trials[index]
         if trial.reports and trial.first_value_at is None:
-            self.end(index, "diverged", "it diverged: it never reported a finite value")
+            self.end(index, "diverged", NEVER_FINITE)
         else:
-            self.end(index, "finished", reason)
-
-    def _has_waited_enough(self, trial: Trial) -> bool:
-        """Whether a trial that has had no finite value is given up."""
-        state, policy = self.state, self.policy
-        steps = policy.wait_ratio * state.longest_wait
-        if not steps:
-            # With no trial to go by, successive ones wait 1, 2, 1, 4, 1, 2, 1, 8... times as long.
-            turn = int(state.having("diverged").sum()) + 1
-            length = state.settings.get("max_t") or policy.shortest_guess * state.stride
-            steps = (turn & -turn) * policy.wait_share * length
-        steps = max(steps, state.settings.get("grace_period") or 0)
-        return trial.step > steps and len(trial.reports) >= policy.reports_before_kill
+            self.end(index, "finished", "it ended by itself")
 
     def end(self, index: int, fate: Fate, reason: str, *, final: bool = True) -> None:
         """End a trial, unless it has ended. If not `final`, a restore may take it up again."""
@@ -189,9 +170,10 @@ class Search:
         if trial.fate is None:
             # A sample that is merely left over at the run's end was never decided on.
             if trial.reports or final or fate != "killed":
-                action = "finish" if fate == "finished" else "kill"
-                decided = {"action": action, "step": trial.step, "spent": self.state.spent}
-                self.log("decision", trial=index, reason=reason, **decided)
+                action: Action = "finish" if fate == "finished" else "kill"
+                self.log(
+                    events.Decided(Decision(index, action, reason, trial.step, self.state.spent))
+                )
             self._log_end(index, fate, reason, final)
             if not self.has_late_reports:
                 self.warn_if_unreported(trial)
@@ -200,53 +182,52 @@ class Search:
         if not self.state.has_value:
             raise DaboError("there is nothing to forecast from yet: tell a finite value first")
         step = step or self.state.trials[index].length
-        step = step or timeline_of(self.state, self.policy).length
+        step = step or timeline_of(self.state).length
         for report in self.state.trials[index].reports:
             if report.step == step and math.isfinite(report.value):
                 return Forecast.certain(report.value)
-        return self.acquisition.forecast(index, step)
+        return self._assessor.forecast(index, step)
 
-    def _make(self, moves: list[Move], limits: Limits) -> Decision | None:
-        decision = None
-        for move in moves:
-            decision = move.decision
-            if decision.trial == PROPOSAL:
-                decision = replace(decision, trial=self.add(move.config or {}))
-            if decision.stop:
-                decision = replace(
-                    decision, stop=self._within_length(decision.trial, decision.stop)
-                )
-            self.log("decision", **vars(decision))
-            if decision.stop:
-                self.claim(decision.trial, decision.stop, move.keep_until)
-            elif decision.action == "kill":
-                self._log_end(decision.trial, "killed", decision.reason, True)
-        if moves:
-            self._planner.commit(moves[-1], limits)
+    def _decide(self, holder: int | None = None, can_pause: bool = True) -> list[Move]:
+        self.state.settings.check()
+        decider = Decider(self.state, self.policy, self.candidates, self._assessor)
+        return decider.decide(holder, can_pause)
+
+    def _make(self, move: Move) -> Decision:
+        decision = move.decision
+        if decision.trial == PROPOSAL:
+            decision = replace(decision, trial=self.add(move.config or {}))
+        if decision.stop:
+            decision = replace(decision, stop=self._within_length(decision.trial, decision.stop))
+        self.log(events.Decided(decision))
+        if decision.stop:
+            self.claim(decision.trial, decision.stop)
+        elif decision.action == "kill":
+            self._log_end(decision.trial, "killed", decision.reason, True)
         return decision
 
     def _allow_for(self, length: int) -> None:
-        if length > (self.state.settings.get("max_t") or 0):
+        if length > (self.state.settings.max_t or 0):
             self.configure(max_t=length)
 
     def _within_length(self, trial: int, stop: int) -> int:
         return min(stop, self.state.trials[trial].length or stop)
 
     def _drop_contradicted_settings(self, value: float) -> None:
-        if self.state.settings.get("log_scale") and value <= 0:
+        if self.state.settings.log_scale and value <= 0:
             self.configure(log_scale=False)
             warn(f"log_scale needs positive values, but a trial reported {value}, so it is now off")
-        low, high = self.state.settings.get("bounds") or (None, None)
+        low, high = self.state.settings.bounds or (None, None)
         below, above = low is not None and value < low, high is not None and value > high
         if below or above:
-            self.configure(bounds=[None, high] if below else [low, None])
+            self.configure(bounds=(None, high) if below else (low, None))
             passed = low if below else high
             warn(f"a trial reported {value}, beyond its bound of {passed}, so that is dropped")
 
     def _log_end(self, index: int, fate: Fate, reason: str, final: bool) -> None:
         if fate == "killed" and not self.state.trials[index].reports:
             fate = "never started"
-        self.log("end", trial=index, fate=fate, reason=reason, final=final)
+        self.log(events.Ended(index, fate, reason, final))
 
     def warn_if_unreported(self, finished: Trial) -> None:
         if finished.fate != "finished" or not finished.reports or finished.earlier:
@@ -255,8 +236,15 @@ class Search:
             if not any(name in trial.metrics for trial in [finished, *self.state.trials]):
                 warn(f"a trial ended and none has reported {name!r}, which a constraint names")
 
+    def _warn_if_promises_exceed_budget(self) -> None:
+        if (budget := Budget(self.state)).free < 0 < budget.unassigned:
+            warn(
+                f"the budget is too small for each of the {len(budget.promised):,} grid cells or "
+                "other trials that must start to get one report, so some will never run"
+            )
+
     def _warn_if_first_endless(self) -> None:
-        reports = self.policy.endless_reports
+        reports = ENDLESS_REPORTS
         as_long = sum(len(trial.reports) >= reports for trial in self.state.trials)
         if as_long == 1 and not self.state.having("finished").any():
             warn(

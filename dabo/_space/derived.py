@@ -3,7 +3,10 @@
 Tune's own resolver copies live objects, and shows `config["x"]` an `x` that is not yet drawn.
 """
 
+import dis
+import inspect
 import random
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +15,22 @@ import numpy as np
 from dabo._space import domains
 from dabo._space.domains import CONTAINERS, MISSING, Derived, entries
 from dabo.errors import DaboError
+
+_DRAWS = re.compile(r"rand|rng|rvs|^(next|choices?|sample|uniform|normal|gauss|shuffle)$", re.I)
+
+
+def follows_from_config(function: Callable[..., Any]) -> bool:
+    """Whether a function reads its argument and names no source of values of its own.
+
+    Only its code is read: a call would cost a function with state one of its values.
+    """
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if code is None or not code.co_argcount:
+        return False
+    argument = code.co_varnames[inspect.ismethod(function)]
+    loads = (each.argval for each in dis.get_instructions(code) if "LOAD" in each.opname)
+    reads = any(argument in (load if isinstance(load, tuple) else [load]) for load in loads)
+    return reads and not any(map(_DRAWS.search, code.co_names + code.co_freevars))
 
 
 class Resolver:

@@ -208,6 +208,11 @@ def like(container: Any, values: Iterable[Any]) -> Any:
     return dict(zip(container, values, strict=True)) if kind is dict else kind(values)
 
 
+def copied(value: Any) -> Any:
+    """With containers of its own. Live objects are shared."""
+    return like(value, map(copied, entries(value).values())) if type(value) in CONTAINERS else value
+
+
 def same_keys(container: Any, value: Any) -> bool:
     kinds = Mapping if type(container) is dict else (list, tuple)
     return isinstance(value, kinds) and entries(value).keys() == entries(container).keys()

@@ -48,6 +48,11 @@ class Space:
         with standard deviation `strength`. What `config` lacks is drawn afresh."""
         return self._draw(self._tree, rng, config, strength)
 
+    def around(self, given: Mapping[str, Any], rng: np.random.Generator) -> dict[str, Any]:
+        """A configuration with exactly the `given` values, from which its functions follow."""
+        draft = _overlaid(domains.draw(self._tree, rng, given, 0), given)
+        return Resolver(draft, rng, MISSING, 0, _parse).resolve() if self._has_derived else draft
+
     def grid(self, rng: np.random.Generator | None = None) -> list[dict[str, Any]]:
         """One configuration for each `grid_search` cell, with its other values sampled."""
         leaves = domains.leaves(self._tree, within_choices=False)
@@ -80,6 +85,14 @@ class Space:
             raise
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise DaboError("the stored space is damaged: pass space= to Study.load") from error
+
+
+def _overlaid(draft: Any, given: Any) -> Any:
+    if not isinstance(given, Mapping):
+        return given
+    if type(draft) is not dict:
+        return draft
+    return {k: _overlaid(part, given[k]) if k in given else part for k, part in draft.items()}
 
 
 def _first_sequence(tree: dict[Any, Any]) -> Any:

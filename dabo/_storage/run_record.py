@@ -1,23 +1,25 @@
 """A run's events on its storage: JSON Lines in `EXPERIMENT/dabo/GENERATION-PART.jsonl`.
 
 The newest generation is the record; a new one begins when the folder is reused or the record is
-rebuilt. Times are Unix seconds. Version 1 lacks the `bind`, `job` and `return` events.
+rebuilt. Times are Unix seconds. Each process writes parts of its own.
 """
 
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import pyarrow
 from pyarrow import fs
 
-from dabo._history.events import Event
+from dabo._history.events import Configured, Event
 from dabo._space import literals
+from dabo._storage import event_json
 from dabo.errors import DaboError, warn
 
-VERSION = 2
+VERSION = 3
 FOLDER = "dabo"
 _PART_NAME = re.compile(r"(\d+)-(\d+)\.jsonl")
 _CONFIGS = ("config", "sample")
@@ -39,7 +41,8 @@ class Journal:
         self._generation = generation + 1 if fresh else generation
         self._part = 0 if fresh else len(parts)
         self._appends = filesystem.type_name == "local"
-        self._written = b""
+        self._begun, self._written = False, b""
+        self._foreign: list[Event] = []
         self._unwritten: list[bytes] = []
         self._failing = False
         filesystem.create_dir(f"{experiment}/{FOLDER}")
@@ -61,23 +64,46 @@ class Journal:
             self._failing = False
         return not self._failing
 
+    def foreign_events(self) -> list[Event]:
+        """What another process, such as `set_budget`, has added since the last call."""
+        with suppress(OSError, pyarrow.ArrowException, DaboError):  # the next call looks again
+            self._pass_foreign_parts()
+        found, self._foreign = self._foreign, []
+        return found
+
+    def _pass_foreign_parts(self) -> None:
+        while True:
+            part = self._part + self._begun
+            path = _part_path(self._experiment, self._generation, part)
+            exists = self._filesystem.get_file_info(path).type != fs.FileType.NotFound
+            if not exists or not (found := list(_read_part(self._filesystem, path))):
+                return
+            self._foreign += found
+            self._move_to(part + 1)
+
+    def _move_to(self, part: int) -> None:
+        self._part, self._begun, self._written = part, False, b""
+
     def _store(self, lines: bytes) -> None:
+        if not self._begun:
+            self._pass_foreign_parts()
         path = _part_path(self._experiment, self._generation, self._part)
         if self._appends:
             with self._filesystem.open_append_stream(path) as stream:
                 stream.write(lines)
+            self._begun = True
             return
         with self._filesystem.open_output_stream(path) as stream:
             stream.write(self._written + lines)
-        self._written += lines
+        self._begun, self._written = True, self._written + lines
         if len(self._written) > _REWRITTEN_PART_BYTES:
-            self._part, self._written = self._part + 1, b""
+            self._move_to(self._part + 1)
 
     def _leave_torn_part(self) -> None:
         """An append may have stopped in mid-line, which only a part's last line may do."""
         path = _part_path(self._experiment, self._generation, self._part)
         if self._appends and Path(path).is_file() and Path(path).stat().st_size:
-            self._part += 1
+            self._move_to(self._part + 1)
 
 
 def locate(
@@ -114,27 +140,32 @@ def read_events(filesystem: fs.FileSystem, experiment: str) -> Iterator[Event]:
     if parts != list(range(len(parts))):
         raise DamagedRecordError(f"a file of the record in {experiment}/{FOLDER} is missing")
     for part in parts:
-        path = _part_path(experiment, generation, part)
-        with filesystem.open_input_stream(path) as stream:
-            # What follows the last line break is a write that a crash cut short.
-            lines = stream.readall().split(b"\n")[:-1]
-        for number, line in enumerate(lines, start=1):
-            if line.strip():
-                yield _parse(line, f"line {number} of {path}")
+        yield from _read_part(filesystem, _part_path(experiment, generation, part))
+
+
+def _read_part(filesystem: fs.FileSystem, path: str) -> Iterator[Event]:
+    with filesystem.open_input_stream(path) as stream:
+        # What follows the last line break is a write that a crash cut short.
+        lines = stream.readall().split(b"\n")[:-1]
+    for number, line in enumerate(lines, start=1):
+        if line.strip():
+            yield _parse(line, f"line {number} of {path}")
 
 
 def _parse(line: bytes, where: str) -> Event:
     try:
-        event = json.loads(line)
-        version = event.get("version", VERSION)
-        event |= {key: literals.from_json(event[key]) for key in _CONFIGS if key in event}
-    except (ValueError, AttributeError) as error:
+        stored = json.loads(line)
+        if (version := stored.get("version", VERSION)) <= VERSION:
+            configs = {key: literals.from_json(stored[key]) for key in _CONFIGS if key in stored}
+            return event_json.from_dict(stored | configs)
+    except (ValueError, AttributeError, KeyError, TypeError) as error:
         raise DamagedRecordError(f"{where} is damaged") from error
-    if version not in (1, VERSION):
-        raise DaboError(f"{where} has format version {version}: upgrade dabo-tune to read it")
-    return event
+    raise DaboError(f"{where} has format version {version}: upgrade dabo-tune to read it")
 
 
 def _line(event: Event) -> bytes:
-    plain = event | {key: literals.to_json(event[key]) for key in _CONFIGS if key in event}
+    plain = event_json.to_dict(event)
+    plain |= {key: literals.to_json(plain[key]) for key in _CONFIGS if key in plain}
+    if isinstance(event, Configured):
+        plain["version"] = VERSION
     return json.dumps(plain, separators=(",", ":"), default=lambda n: n.item()).encode() + b"\n"

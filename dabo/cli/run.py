@@ -50,11 +50,11 @@ def run(
     folder = Path(out or Path("dabo-runs", sweep_file.stem)).expanduser().resolve()
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         record = run_sweep(sweep, folder, budget, workers, address)
-    if not record.settings.get("complete"):
+    if not record.settings.complete:
         typer.echo("Interrupted. The same command again resumes.", err=True)
         raise typer.Exit(_INTERRUPTED)
     if (nearest := record.nearest()) is None:
-        raise DaboError(f"no trial printed a finite {record.settings['metric']}: see {folder}")
+        raise DaboError(f"no trial printed a finite {record.settings.metric}: see {folder}")
     best, trial = best_step(folder), nearest[0]
     variables = f'{CHECKPOINT_VARIABLE}="$(mktemp -d)" ' if sweep.resumable else ""
     command = sweep.command.to_paste(trial.config, folder / trial.id, variables)

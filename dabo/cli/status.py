@@ -32,6 +32,6 @@ def status(
             if shown != (shown := (record.updated, len(record.events))):
                 now = Status.of(record)
                 typer.echo(json.dumps(asdict(now)) if as_json else now)
-            if not watch or record.settings.get("complete"):
+            if not watch or record.settings.complete:
                 return
             time.sleep(every)

@@ -104,7 +104,7 @@ def gains(record: Record) -> list[Gain]:
             value = math.nan if report.step in trial.excesses else report.value
             reports.append((report.time - record.started, report.step - before, value))
     reports.sort(key=lambda report: report[0])
-    sign, unit = record.sign, record.settings.get("unit", 1)
+    sign, unit = record.sign, record.settings.unit
     found: list[Gain] = []
     spent = 0
     for time, cost, value in reports:

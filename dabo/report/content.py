@@ -13,7 +13,7 @@ from dabo.decisions import Decision
 from dabo.record import Record, Report, TrialRecord
 from dabo.report import analysis, stories
 from dabo.report.importance import Importance, importance
-from dabo.report.sources import decisions_by_trial, is_timed
+from dabo.report.sources import decisions_by_trial
 from dabo.report.space_advice import is_logarithmic
 from dabo.report.standing import metrics_at
 from dabo.report.view import COLOURS, thinned, window
@@ -79,12 +79,12 @@ def chart_data(
     checks = thinned(analysis.checks(record), MOST_MARKS)
     return _rounded(
         {
-            "metric": record.settings["metric"],
-            "mode": record.settings["mode"],
+            "metric": record.settings.metric,
+            "mode": record.settings.mode,
             "step": record.step_name,
-            "timed": is_timed(record),
-            "length": record.progress(max(record.settings.get("max_t") or 1, longest)),
-            "window": window(curves, record.settings["mode"])._asdict(),
+            "timed": record.settings.timed,
+            "length": record.progress(max(record.settings.max_t or 1, longest)),
+            "window": window(curves, record.settings.mode)._asdict(),
             "colours": COLOURS,
             "trials": [_trial(record, entry, started) for entry in entries],
             "axes": _axes(entries, importance),
@@ -149,7 +149,7 @@ def _pauses(trial: TrialRecord) -> list[int]:
 
 def _policy(record: Record) -> dict[str, Any]:
     """The horizon and threshold of each job that a forecast chose."""
-    unit = record.settings.get("unit", 1)
+    unit = record.settings.unit
     chosen = [past for past in record.decisions if past.stop and past.horizon is not None]
     chosen = thinned(chosen, MOST_MARKS)
     return {

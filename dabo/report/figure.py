@@ -35,7 +35,7 @@ def plot(source: Source) -> "Figure":
         progress.legend(frameon=False)
     if said := _standing(record):
         figure.suptitle(said, fontsize="medium", parse_math=False)
-    metric, step = record.settings["metric"], record.step_name
+    metric, step = record.settings.metric, record.step_name
     for axes, x, y in ((curves, step, metric), (progress, f"spent ({step})", f"best {metric}")):
         axes.set_xlabel(x, parse_math=False)
         axes.set_ylabel(y, parse_math=False)
@@ -47,8 +47,8 @@ def plot(source: Source) -> "Figure":
 
 def _standing(record: Record) -> str:
     figures = standing.baseline_figures(record), standing.constraint_figures(record)
-    best = "winner" if record.settings.get("complete") else "leader"
-    said = standing.sentences(*figures, record.settings["metric"], record.step_name, best)
+    best = "winner" if record.settings.complete else "leader"
+    said = standing.sentences(*figures, record.settings.metric, record.step_name, best)
     labels = {"Nearest": "No trial meets them. Nearest"}
     return "\n".join(f"{labels.get(label, label)}: {text}" for label, text in said.items())
 
@@ -77,9 +77,9 @@ def _draw_curves(axes: "Axes", record: Record) -> None:
         axes.add_collection(LineCollection(lines, label=label, **style))
         axes.scatter([line[-1][0] for line in lines], [line[-1][1] for line in lines], 9, colour)
     values = ([value for _, value in line] for lines in groups.values() for line in lines)
-    low, high, log = window(values, record.settings["mode"])
+    low, high, log = window(values, record.settings.mode)
     axes.set(yscale="log" if log else "linear", ylim=(low, high))
     if groups:
         axes.legend(
-            frameon=False, loc="upper right" if record.settings["mode"] == "min" else "lower right"
+            frameon=False, loc="upper right" if record.settings.mode == "min" else "lower right"
         )

@@ -2,20 +2,19 @@
 
 import os
 from collections.abc import Mapping
-from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from dabo._history.events import Config
 from dabo._history.timeline import timeline_of
-from dabo._posterior.forecaster import Forecaster, NetworkForecaster, Observations
+from dabo._posterior.forecaster import Forecaster, NetworkForecaster
 from dabo._posterior.improvement import Improvement
+from dabo._posterior.observations import Observations
 from dabo._space.encoding import Encoder, flatten
 from dabo.errors import DaboError
-from dabo.policy import POLICIES
 from dabo.record import Record
-from dabo.report.sources import Source, is_logged, record_of
+from dabo.report.sources import Source, record_of
 from dabo.report.view import thinned
 
 _MOST_STARTED = 128
@@ -52,35 +51,24 @@ def forecast_gain(
     started = [trial for trial in started if not trial.earlier]
     if not any(trial.first_value_at for trial in started):
         return None
-    policy = POLICIES["default"]
-    timeline, unit = timeline_of(record, policy), record.settings.get("unit", 1)
-    warping = record.warping
+    timeline, unit = timeline_of(record), record.settings.unit
     steps = max(record.spent, timeline.length) if budget is None else budget / unit
 
     half = _MOST_STARTED // 2
     started = started[:half] + thinned(started[half:], half)
     configs = [trial.sample for trial in started] + _untried(record)
     encoded = Encoder(configs).encode(configs)
-    curves, lengths = zip(*(timeline.curve(trial.reports) for trial in started), strict=True)
+    encoded = encoded if encoded.size else np.zeros((len(configs), 1), np.float32)
+    curves = [timeline.curve(trial.reports) for trial in started]
     ends = np.full(len(configs), timeline.length)
     ends[: len(started)] = [trial.length or timeline.length for trial in started]
     forecaster = model if isinstance(model, Forecaster) else NetworkForecaster(model)
-    seen = Observations(
-        configs,
-        encoded if encoded.size else np.zeros((len(configs), 1), np.float32),
-        warping.losses(np.array(curves)),
-        np.array(lengths),
-        timeline.grid / timeline.length,
-        ends / timeline.length,
-        warping,
-    )
-    own = copy(record)  # the value to beat is this run's winner's, whatever a warm start reached
-    own.incumbent, policy = record.own_incumbent, replace(policy, warm_start_allowance=0)
-    improvement = Improvement(own, started, seen, timeline, forecaster, policy)
+    seen = Observations.of(configs, encoded, ends.tolist(), curves, timeline, record.warping)
+    improvement = Improvement(record, started, seen, timeline, forecaster, own_only=True)
     if not improvement.posterior.probabilistic:
         return None
 
-    chances = improvement.chances(ends.astype(float), _MARGINS)
+    chances = improvement.chances(seen.ends, _MARGINS)
     costs = ends.copy()
     costs[: len(started)] = [
         0 if trial.final else end - trial.step for trial, end in zip(started, ends, strict=False)
@@ -106,7 +94,8 @@ def has_work_left(record: Record) -> bool:
 
 
 def _draws_more(record: Record) -> bool:
-    return bool(record.settings.get("undrawn", "space" in record.settings or is_logged(record)))
+    settings = record.settings
+    return bool(settings.space or settings.logged if settings.undrawn is None else settings.undrawn)
 
 
 def _untried(record: Record) -> list[Config]:

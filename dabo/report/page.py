@@ -13,7 +13,7 @@ from dabo._text import amount
 from dabo.logs import Runs
 from dabo.report import content, summary
 from dabo.report.importance import FEWEST_TRIALS
-from dabo.report.sources import Source, experiment_of, is_logged, record_of
+from dabo.report.sources import Source, experiment_of, record_of
 from dabo.report.space_advice import LEAST_EXPLAINED
 from dabo.report.view import COLOURS
 
@@ -36,7 +36,7 @@ def write_report(source: Source, path: str | os.PathLike[str]) -> dict[str, Any]
         title=Path(named).resolve().name if isinstance(named, str | os.PathLike) else "",
         summary=figures,
         said=summary.sentences(figures),
-        logged=is_logged(record),
+        logged=record.settings.logged,
         step=record.step_name,
         progress=record.progress,
         entries=entries,

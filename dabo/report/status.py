@@ -42,8 +42,8 @@ class Status:
     @classmethod
     def of(cls, record: Record, model: str | os.PathLike[str] | None = None) -> "Status":
         settings, now = record.settings, time.time()
-        unit, complete = settings.get("unit", 1), bool(settings.get("complete"))
-        budget, deadline = settings.get("budget"), settings.get("deadline")
+        unit, complete = settings.unit, bool(settings.complete)
+        budget, deadline = settings.budget, settings.deadline
         left = budget and max(0, budget - record.spent) * unit
         own = [trial for trial in record.trials if not trial.earlier]
         counts = Counter(_GROUPS.get(name := t.fate or t.status, name) for t in own)
@@ -54,8 +54,8 @@ class Status:
             best |= {"value": found.value, "step": record.progress(found.step)}
         return cls(
             complete=complete,
-            metric=settings["metric"],
-            time_attr=settings["time_attr"],
+            metric=settings.metric,
+            time_attr=settings.time_attr,
             best=best,
             spent=record.spent * unit,
             budget=budget and budget * unit,

@@ -16,7 +16,7 @@ def best_report(record: Record, trial: TrialRecord) -> Report | None:
 
 def state_of(record: Record, trial: TrialRecord, decisions: Sequence[Decision]) -> str:
     """Its fate, or what it is doing while it has none."""
-    complete = record.settings.get("complete")
+    complete = record.settings.complete
     if trial.earlier or trial.fate:
         return "earlier" if trial.earlier else str(trial.fate)
     if not trial.reports and (complete or not trial.starts):
@@ -27,7 +27,7 @@ def state_of(record: Record, trial: TrialRecord, decisions: Sequence[Decision]) 
 
 def story(record: Record, index: int, decisions: Sequence[Decision], best: Report | None) -> str:
     trial = record.trials[index]
-    text = "The baseline. " * (index == record.settings.get("baseline"))
+    text = "The baseline. " * (index == record.settings.baseline)
     text += _fate(record, trial, decisions)
     if best and record.constraints:
         verdict = "Infeasible: at its nearest" if best.step in trial.excesses else "At its best"

@@ -16,7 +16,6 @@ from dabo.report import analysis, content, standing
 from dabo.report.gain import forecast_gain, has_work_left
 from dabo.report.importance import FEWEST_TRIALS, Importance
 from dabo.report.snippets import as_json, as_python
-from dabo.report.sources import is_logged, is_timed
 from dabo.report.space_advice import advise
 from dabo.report.standing import Figures
 from dabo.report.totals import Totals
@@ -37,22 +36,18 @@ def figures_of(
 ) -> Figures:
     """What `dabo report --json` prints. `experiment` is the folder of a run under Tune."""
     settings, totals, checks = record.settings, Totals.of(record), analysis.checks(record)
-    unit, budget, complete = (
-        settings.get("unit", 1),
-        settings.get("budget"),
-        settings.get("complete"),
-    )
+    unit, budget, complete = settings.unit, settings.budget, settings.complete
     own = [entry for entry in entries if not entry.trial.earlier]
     states = Counter(entry.state for entry in own)
     states["never started" if complete else "waiting"] += sum(totals.fates.values()) - len(own)
     gain, earlier = forecast_gain(record, model=model), record.best(earlier=True)
     # A budget, or endless samples, would have ended ASHA's run too.
-    asha, samples = None, settings.get("samples")
-    if complete and samples and totals.spent and not budget and not is_logged(record):
-        first_rung = settings.get("grace_period") or record.stride
+    asha, samples = None, settings.samples
+    if complete and samples and totals.spent and not budget and not record.settings.logged:
+        first_rung = settings.grace_period or record.stride
         asha = analysis.asha_steps(samples, totals.full_cost // samples, first_rung) * unit
     return {
-        **{key: settings[key] for key in ("metric", "mode", "time_attr")},
+        **{key: getattr(settings, key) for key in ("metric", "mode", "time_attr")},
         "complete": bool(complete),
         "winner": _winner(record, own, experiment, filesystem),
         "baseline": standing.baseline_figures(record),
@@ -60,18 +55,18 @@ def figures_of(
         "earlier_best": earlier and earlier[1].value,
         "more_budget": gain
         and asdict(gain) | {"command": _command(record, gain.budget, experiment)},
-        "space": asdict(advise([entry.trial for entry in own], importance, settings.get("space"))),
+        "space": asdict(advise([entry.trial for entry in own], importance, settings.space)),
         "trials": {state: states[state] for state in COLOURS if states[state]},
         "spent": totals.spent * unit,
         "budget": budget and budget * unit,
         "full_cost": totals.full_cost * unit,
         "saved": totals.saved,
         "asha_estimate": asha,
-        "seconds": max(record.updated - record.started, 0) if is_timed(record) else None,
+        "seconds": max(record.updated - record.started, 0) if record.settings.timed else None,
         "decisions": len(record.decisions),
         "forecasts_checked": len(checks),
         "forecasts_held": sum(check.held for check in checks),
-        "notes": settings.get("notes", []),
+        "notes": list(settings.notes),
     }
 
 
@@ -114,19 +109,17 @@ def _exists(filesystem: fs.FileSystem, path: str) -> bool:
 def _command(record: Record, more: float, experiment: str | None) -> str | None:
     """The Python that adds the budget. There is none for logs, or for a run that is going on."""
     settings = record.settings
-    total = amount(record.spent * settings.get("unit", 1) + more).replace(",", "")
-    if is_logged(record) or not settings.get("complete"):
+    total = amount(record.spent * settings.unit + more).replace(",", "")
+    if record.settings.logged or not settings.complete:
         return None
-    if not is_timed(record):
+    if not record.settings.timed:
         return f"study.budget = {total}" if has_work_left(record) else None
     if experiment is None:
         return None
-    # A restore cannot extend a time budget. In a record that notes none, endless samples imply it.
-    on_the_clock = settings.get("deadline", not (settings.get("samples") or settings.get("budget")))
-    if has_work_left(record) and not on_the_clock:
+    if has_work_left(record) and not settings.deadline:  # a restore cannot extend a time budget
         return f"dabo.set_budget({experiment!r}, {total})  # then restore the run"
     again = f"budget={amount(more).replace(',', '')}, warm_start={experiment!r}"
-    again += f", constraints={settings.get('constraints')!r}" * bool(record.constraints)
+    again += f", constraints={list(settings.constraints)!r}" * bool(record.constraints)
     return f"DABOScheduler({again})  # in a new run"
 
 

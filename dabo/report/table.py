@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from dabo.report.sources import Source, is_timed, record_of
+from dabo.report.sources import Source, record_of
 
 _FIGURES = ("threshold", "chance", "task_difficulty", "config_difficulty")
 _QUANTILES = ("forecast_low", "forecast_median", "forecast_high")
@@ -23,7 +23,7 @@ def decision_table(source: Source) -> pd.DataFrame:
             "action": [decision.action for decision in decisions],
             "reason": [decision.reason for decision in decisions],
             "step": column("step", int).map(lambda step: max(record.progress(step), 0)),
-            "spent": column("spent", int) * record.settings.get("unit", 1),
+            "spent": column("spent", int) * record.settings.unit,
             **{name: column(name).map(record.progress) for name in ("stop", "horizon")},
             **{name: column(name) for name in _FIGURES},
         }
@@ -31,6 +31,6 @@ def decision_table(source: Source) -> pd.DataFrame:
     for position, name in enumerate(_QUANTILES):
         values = [decision.forecast and decision.forecast[position] for decision in decisions]
         table[name] = pd.Series(values, dtype=float)
-    if is_timed(record):
+    if record.settings.timed:
         table["time"] = pd.to_datetime(record.decision_times, unit="s", utc=True)
     return table

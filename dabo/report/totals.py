@@ -20,9 +20,9 @@ class Totals:
             trial.fate or ("unfinished" if trial.reports else "never started") for trial in trials
         )
         # With endless samples, those that were drawn but never started saved nothing.
-        samples = record.settings.get("samples") or len(trials) - fates["never started"]
+        samples = record.settings.samples or len(trials) - fates["never started"]
         fates["never started"] += max(0, samples - len(trials))
-        length = record.settings.get("max_t") or max((trial.step for trial in trials), default=0)
+        length = record.settings.max_t or max((trial.step for trial in trials), default=0)
         return cls(fates, record.spent, samples * length)
 
     @property

@@ -8,19 +8,17 @@ from datetime import datetime
 
 from optuna.trial import FrozenTrial, TrialState
 
-from dabo._history.events import Config, Fate
+from dabo._history.events import Config, Fate, Reopened
 from dabo._history.settings import length_rule
 from dabo._history.state import State
 from dabo._history.timeline import timeline_of
+from dabo._history.warping import Bounds
 from dabo._posterior.forecaster import Forecaster
-from dabo._scheduling.budget import Timing
 from dabo._scheduling.search import Search
 from dabo.errors import warn
 from dabo.policy import Policy
 from dabo.schedulers.optuna._space import SeenSpace
 
-_OPEN_ENDED = Timing(seconds_left=math.inf)
-"""The user ends the study. Till then, steps that one trial does not get go to a fresh one."""
 _LATEST = 256
 """The trials from which the space is learned."""
 _FATES: dict[TrialState, Fate] = {TrialState.PRUNED: "killed", TrialState.FAIL: "failed"}
@@ -34,7 +32,7 @@ class MirrorOptions:
     seed: int | None = None
     grace_period: int | None = None
     log_scale: bool | None = None
-    bounds: list[float | None] | None = None
+    bounds: Bounds | None = None
     policy: str | Policy | None = None
     model: str | os.PathLike[str] | Forecaster | None = None
 
@@ -42,11 +40,14 @@ class MirrorOptions:
         max_t, own = self.max_t, None
         if isinstance(max_t, str) or callable(max_t):
             own, max_t = length_rule(max_t), None
+        is_new = not state.events
         search = Search(state, space, self.policy or "default", self.model, seed=0, length_of=own)
-        if "bounds" not in state.settings:  # later they are the search's to change
+        if is_new:  # later they are the search's to change
             search.configure(max_t=max_t, grace_period=self.grace_period)
             search.configure(bounds=self.bounds, log_scale=self.log_scale)
-        search.limits(_OPEN_ENDED)  # refuses settings that contradict each other
+            # The user ends the study. Till then, steps that one trial does not get go to another.
+            search.configure(seconds_left=math.inf, winner_must_finish=True)
+        state.settings.check()
         return search
 
 
@@ -101,7 +102,7 @@ class Mirror:
         if number not in self._indices:
             # Processes that share a seed and a history must still propose different trials.
             self._search.configure(seed=((self._options.seed or 0) << 32) + number)
-            if (index := self._search.ask(_OPEN_ENDED)) is None:  # all of it has been tried
+            if (index := self._search.ask()) is None:  # all of it has been tried
                 index = self._search.add(self.space.sample(self._state.rng()))
             self._indices[number] = index
         return self._state.trials[self._indices[number]].config
@@ -110,24 +111,24 @@ class Mirror:
         if number not in self._examples:
             return None
         search, index = self._search, self._indices[number]
-        trial, timeline = self._state.trials[index], timeline_of(self._state, search.policy)
+        trial, timeline = self._state.trials[index], timeline_of(self._state)
         due = self._due.get(number, timeline.grid[0])
-        if trial.fate is None and trial.step >= due and not self._may_be_best_trial(index):
+        if trial.fate is None and trial.step >= due:
+            self._set_silent_leaders_aside(index)
             search.give_back(index, failed=False)
-            self._due[number] = search.review(index, False, _OPEN_ENDED).stop or 0
+            self._due[number] = search.review(index, False).stop or 0
         return None if trial.fate in (None, "finished") else trial.reason
 
-    def _may_be_best_trial(self, index: int) -> bool:
-        """Optuna's best trial is a complete one, so this one must finish even if it is worsening.
-
-        A trial that has been silent since this one began is no rival: its process may have died.
-        """
-        trials, losses = self._state.trials, self._state.losses
-        rivals, began = self._state.having("finished"), trials[index].reports[0].time
-        for other in self._state.having("running").nonzero()[0]:
-            reports = trials[other].reports
-            rivals[other] = other != index and bool(reports) and reports[-1].time > began
-        return bool(losses[index] < losses[rivals].min(initial=math.inf))
+    def _set_silent_leaders_aside(self, index: int) -> None:
+        """One that has not reported since this trial began is no rival: its process may be dead."""
+        trials = self._state.trials
+        while (leader := self._state.leader) is not None and leader != index:
+            if (
+                trials[leader].fate
+                or trials[leader].reports[-1].time > trials[index].reports[0].time
+            ):
+                return
+            self._search.end(leader, "killed", "it has gone silent", final=False)
 
     def _index_of(self, trial: FrozenTrial) -> int | None:
         """None while the trial may be asking for more parameters."""
@@ -144,10 +145,12 @@ class Mirror:
 
     def _follow(self, trial: FrozenTrial, index: int) -> None:
         search, known, settings = self._search, self._state.trials[index], self._state.settings
-        values, length = trial.intermediate_values, known.length or settings["max_t"]
+        if known.fate and not known.final:
+            search.log(Reopened(index))
+        values, length = trial.intermediate_values, known.length or settings.max_t
         if 0 in values:
             search.configure(offset=1)
-        offset = settings.get("offset", 0)
+        offset = self._state.settings.offset
         last = known.step - offset
         for step in sorted(step for step in values if step > last):
             search.tell(index, step + offset, values[step], None)

@@ -52,8 +52,8 @@ class SweepProgress(Callback):
             best, tried = record.own_incumbent, sum(bool(t.starts) for t in record.trials)
             say(
                 f"{now - self._began:5.0f} s  Trials: {tried}, "
-                f"{record.step_name}s: {amount(record.spent * record.settings.get('unit', 1))}, "
-                f"best {record.settings['metric']}: {f'{best.value:.6g}' if best else 'none yet'}"
+                f"{record.step_name}s: {amount(record.spent * record.settings.unit)}, "
+                f"best {record.settings.metric}: {f'{best.value:.6g}' if best else 'none yet'}"
             )
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:

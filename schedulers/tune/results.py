@@ -8,6 +8,7 @@ from typing import Any
 from pyarrow import fs
 from ray.tune import Checkpoint
 
+from dabo._history.events import Configured
 from dabo._storage.run_record import Journal, locate
 from dabo.errors import DaboError
 from dabo.record import read_record
@@ -38,7 +39,7 @@ def best_step(
     if (best := record.best()) is None:
         if record.constraints:
             return None
-        raise DaboError(f"no trial in {path} has reported a finite {record.settings['metric']!r}")
+        raise DaboError(f"no trial in {path} has reported a finite {record.settings.metric!r}")
     trial, report = best
     checkpoint = None
     if name := trial.checkpoints.get(report.step):
@@ -51,7 +52,7 @@ def best_step(
 def set_budget(
     experiment: str | os.PathLike[str], budget: float, filesystem: fs.FileSystem | None = None
 ) -> None:
-    """Change the total budget of a run that has stopped. Its next restore spends the rest."""
+    """Change a run's total budget: from its next report, or if it has stopped, its next restore."""
     require_positive("budget", budget)
     filesystem, path = locate(experiment, filesystem)
     record = read_record(path, filesystem)
@@ -63,5 +64,5 @@ def set_budget(
         )
     journal = Journal(filesystem, path, fresh=False)
     changes = {"budget_amount": float(budget), "budget": clock.steps(budget), "complete": False}
-    if not journal.write([{"event": "settings", "time": time.time(), **changes}]):
+    if not journal.write([Configured(changes, time=time.time())]):
         raise DaboError(f"could not write to the record in {path}")

@@ -10,6 +10,7 @@ from typing import Any, Self
 from ray.tune.result import DEFAULT_METRIC
 
 from dabo._history.events import Config
+from dabo._history.warping import Bounds
 from dabo.errors import DaboError
 from dabo.logs import Runs
 from dabo.policy import Policy
@@ -81,7 +82,7 @@ class Settings(Objective):
     warm_start: Logs | Sequence[Logs] | None = None
     delete_checkpoints: bool = False
     log_scale: bool | None = None
-    bounds: list[float | None] | None = None
+    bounds: Bounds | None = None
     thoroughness: float = 1
     propose: bool | None = None
     own_lengths: str | Callable[[Config], float] | None = None

@@ -6,9 +6,9 @@ import pickle
 import numpy as np
 import optuna
 import pytest
-from dabo._engine import curve_stopping
 
 from dabo import DaboError, Forecast
+from dabo._dalce import stopping as curve_stopping
 from dabo._dalce.stopping import StoppingRule
 from dabo.schedulers.optuna import REASON, DALCEPruner
 

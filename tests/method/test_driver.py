@@ -208,7 +208,7 @@ def test_proposals_become_trials():
 @pytest.mark.parametrize("budget", [7, 100, None])
 def test_on_many_workers_the_budget_holds_and_the_events_fold_into_the_same_state(budget, every):
     record = run(samples(40), budget, workers=8, every=every).record
-    assert record.settings["complete"]
+    assert record.settings.complete
     assert record.spent == (budget or record.spent)
     assert Record.from_events(record.events) == record
 
@@ -272,7 +272,7 @@ def test_a_searcher_that_waits_gets_every_sample_of_its_batch_started(budget, en
 
     policy = replace(POLICIES["default"], endless_pool=(16, 16))
     ran = run(samples(200 if endless else 40), budget, kind=Batches, policy=policy)
-    assert ran.record.settings["complete"]
+    assert ran.record.settings.complete
     assert ran.record.spent == (budget or ran.record.spent)
     assert 16 <= len(set(ran.order)) < 200
 

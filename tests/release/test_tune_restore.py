@@ -92,7 +92,7 @@ def test_a_released_experiment_is_restored(release, kind, tmp_path):
     if before:
         after = read_record(tmp_path / "run")
         assert "DABO:" not in restored.stderr
-        assert (before.settings["version"], before.spent, after.spent) == (1, 14, 40)
+        assert (before.settings.version, before.spent, after.spent) == (1, 14, 40)
         assert after.decisions[: len(before.decisions)] == before.decisions
         for old, new in zip(before.trials, after.trials, strict=False):
             assert (new.id, new.reports[: len(old.reports)]) == (old.id, old.reports)

@@ -128,7 +128,7 @@ def test_the_winners_checkpoint_is_one_that_exists(small_run, tmp_path):
 def test_the_command_for_more_budget_adds_it(small_run, tmp_path):
     folder = small_run(budget=9).save(tmp_path / "it's a run")
     exec(figures_of(folder, tmp_path)["more_budget"]["command"], {"dabo": dabo})
-    assert read_record(folder).settings["budget"] == 18
+    assert read_record(folder).settings.budget == 18
     assert figures_of(folder, tmp_path)["more_budget"]["command"] is None  # it is to go on
 
     used_up = small_run()

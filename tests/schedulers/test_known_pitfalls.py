@@ -141,7 +141,7 @@ def test_optuna_2794_under_a_time_budget_seconds_count(lab, foresight):
 @pytest.mark.slow
 def test_a_time_budget_ends_endless_samples_with_a_reason_for_each(lab, capsys):
     run = lab.run(lab.function(seconds=lambda config: 0.1), num_samples=-1, time_budget_s=5)
-    assert run.record.settings["complete"]
+    assert run.record.settings.complete
     assert all(trial.fate for trial in run.record.trials)
     assert "the time budget ran out" in {trial.reason for trial in run.record.trials}
     assert "DABO finished" in capsys.readouterr().out

@@ -36,7 +36,7 @@ def test_every_kind_of_progress_keeps_its_reports_and_ends_at_max_t(progress):
         search.tell(index, reports.step_at(amount, search, settings), 1.0, None)
     assert state.trials[index].fate == "finished"
     assert [state.progress(step) for step in state.trials[index].steps] == pytest.approx(progress)
-    assert state.settings["budget"] * state.settings["unit"] == 10
+    assert state.settings.budget * state.settings.unit == 10
     assert State.from_events(state.events) == state
 
 

@@ -78,7 +78,7 @@ def kill_driver_after(reports, lab, run_python, train, scheduler, **options):
 
 def assert_went_on(before, after, results):
     assert after.decisions[: len(before.decisions)] == before.decisions
-    assert after.settings["complete"]
+    assert after.settings.complete
     by_id = {result.metrics["trial_id"]: result for result in results}
     for old, new in zip(before.trials, after.trials, strict=False):
         assert new.reports[: len(old.reports)] == old.reports
@@ -108,7 +108,7 @@ def test_kill_9_loses_no_curve_and_overspends_at_most_a_step_per_trial(
 
     after = read_record(lab.experiment)
     assert_went_on(before, after, results)
-    assert after.settings["proposes"] == propose
+    assert after.settings.proposes == propose
     assert len(results) == len(lab.trained())
     assert after.spent == 50
     assert 50 <= len(lab.steps()) <= 52

@@ -19,7 +19,7 @@ def test_by_default_the_model_proposes_from_the_whole_space(lab, foresight):
     scheduler = DABOScheduler(max_t=12, budget=40, seed=0)
     run = lab.run(lab.function(), scheduler, config=space, num_samples=6)
     run.assert_nothing_wasted_or_lost()
-    assert (run.record.settings["proposes"], run.record.spent, run.warnings) == (True, 40, [])
+    assert (run.record.settings.proposes, run.record.spent, run.warnings) == (True, 40, [])
     assert len(run.trained) == len(run.record.trials) <= 6
     for trial, known in zip(run.analysis.trials, run.record.trials, strict=True):
         assert trial.config == known.config

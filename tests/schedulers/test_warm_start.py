@@ -81,7 +81,7 @@ def test_other_units_are_laid_over_a_full_trial(tmp_path):
 def test_this_runs_first_report_costs_one_step_wherever_the_logs_began(tmp_path, theirs, ours):
     search, settings = warmed(table(tmp_path / "a.csv", range(theirs, 4)), time_attr="epoch")
     assert reports.step_at(ours, search, settings) == 1
-    assert search.state.progress(search.state.settings["max_t"]) == 4
+    assert search.state.progress(search.state.settings.max_t) == 4
     assert list(curves(search)[0][1])[-3:] == [1, 2, 3]
 
 

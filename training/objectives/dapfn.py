@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from dabo._acquisition.cost import expected_steps, looks_ahead
+from dabo._acquisition.rule import Choices, acquire
 from dabo._models.dapfn.history import History, pad_unstarted
 from dabo._models.dapfn.network import DAPFN
 from dabo._models.grid import MAX_POINTS, MAX_RESOLUTION, step_grid
-from dabo.training.objectives.histories import Acquisition, Episode, make_episode
+from dabo._posterior.network_outlook import NetworkOutlook
+from dabo.policy import Policy
+from dabo.training.objectives.histories import Episode, Steering, make_episode
 from dabo.training.priors.tasks import Prior
 from dabo.training.rng import BatchRng
 
@@ -29,7 +32,7 @@ def draw_episode(
     tokens: int,
     generator: torch.Generator,
     device: torch.device,
-    acquisition: Acquisition | None = None,
+    acquisition: Steering | None = None,
 ) -> Episode:
     """About `tokens` trials, in searches of one size from one of the (prior, share) pairs."""
     shares = torch.tensor([share for _, share in priors], dtype=torch.float32)
@@ -52,16 +55,16 @@ def draw_episode(
 
 @torch.no_grad()
 def chance_per_step(network: DAPFN, history: History) -> Tensor:
-    """The default policy's score, at one typical threshold, for a batch of searches."""
-    encoding, ends = network(history), history.ends
-    now = pad_unstarted(history.times[history.lengths - 1][..., None], ends.shape[1])[..., 0]
-    job, left = (history.times[0] + 0.3 * now).cpu(), (ends - now).clamp(min=1e-3).cpu()
-    looks = looks_ahead(job.numpy(), left.numpy())
-    queries = network.query(encoding, now[..., None] + now.new_tensor(looks))
-    best, _ = network.logits(queries[..., -1:, :])
-    chances = network.best_bins.cdf(best.softmax(-1), best.new_tensor(-1.5)).cpu().numpy()
-    resolved = network.correlation(queries).square().cpu().numpy()
-    return now.new_tensor(chances / expected_steps(chances, looks, resolved))[..., 0]
+    """The default policy's scores for a batch of searches that have no end in sight."""
+    policy, ends = Policy(), history.ends
+    done = pad_unstarted(history.times[history.lengths - 1][..., None], ends.shape[1])[..., 0]
+    stops = torch.minimum(done * (1 + policy.growth) + history.times[0], ends)
+    arrays = [each.cpu().double().numpy() for each in (done, stops, ends)]
+    choices = Choices(
+        arrays[0], arrays[1], arrays[2], (done < ends).cpu().numpy(), np.full(len(ends), np.inf)
+    )
+    outlook = NetworkOutlook(network, history)
+    return ends.new_tensor(acquire(policy, outlook, choices, np.random.default_rng(0)).scores())
 
 
 def episode_losses(network: DAPFN, episode: Episode) -> dict[str, Tensor]:

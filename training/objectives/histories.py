@@ -16,7 +16,7 @@ from dabo.training.priors.landscapes import standardise
 from dabo.training.priors.tasks import Tasks
 from dabo.training.rng import BatchRng
 
-Acquisition = Callable[[History], Tensor]
+Steering = Callable[[History], Tensor]
 """[tasks, trials]: what a policy maximises."""
 POLICY_ROUNDS = 3
 
@@ -43,7 +43,7 @@ def make_episode(
     candidates: int,
     rng: BatchRng,
     device: torch.device,
-    acquisition: Acquisition | None = None,
+    acquisition: Steering | None = None,
 ) -> Episode:
     """With an `acquisition`, the trials that it favours are trained on, in a few rounds."""
     pool, points = tasks.curves.shape[1:]

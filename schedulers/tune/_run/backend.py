@@ -10,11 +10,11 @@ from ray.tune.search import BasicVariantGenerator
 from ray.tune.trainable import FunctionTrainable
 from ray.tune.utils import flatten_dict
 
+from dabo._history.events import Added, Bound, Started
 from dabo._ray.controller import Controller
 from dabo._ray.samples import samples_asked_for
 from dabo._ray.trials import has_reported, reinstate, unresolved_config
-from dabo._scheduling.budget import Timing
-from dabo._scheduling.driver import Driver
+from dabo._scheduling.driver import LARGEST_POOL, Driver, Timing
 from dabo._scheduling.pausing import Saving
 from dabo._scheduling.search import Search
 from dabo._space import literals
@@ -78,15 +78,15 @@ class TuneBackend:
     @property
     def _has_extra_trial(self) -> bool:
         """Whether there is a baseline that is none of the samples."""
-        return bool(self._search.state.settings.get("baseline_added"))
+        return self._search.state.settings.baseline_added
 
     def bind(self, index: int, trial: Trial) -> None:
         self.trials[index], self.indices[trial.trial_id] = trial, index
         known = self._search.state.trials[index]
         trial.init_local_path()
         if not known.folder:
-            names = {"id": trial.trial_id, "name": str(trial), "folder": trial.relative_logdir}
-            self._search.log("bind", trial=index, config=dict(trial.config), **names)
+            names = trial.trial_id, str(trial), trial.relative_logdir
+            self._search.log(Bound(index, dict(trial.config), *names))
         if not known.reports and not has_reported(trial):
             # Tune's results warn of every trial that has no log.
             Path(str(trial.local_path), "result.json").touch()
@@ -94,7 +94,7 @@ class TuneBackend:
     def complete_result(self, index: int) -> None:
         """A trial's last report may hold only a checkpoint, but its result needs the metric."""
         state, trial = self._search.state, self.trials[index]
-        metric, reports = state.settings["metric"], state.trials[index].reports
+        metric, reports = state.settings.metric, state.trials[index].reports
         if reports and has_reported(trial) and flatten_dict(trial.last_result).get(metric) is None:
             trial.last_result[metric] = reports[-1].value
 
@@ -155,9 +155,9 @@ class ControllingBackend(TuneBackend):
         self._drawn: dict[int, Trial] = {}
         """Samples that have not started. Those of an earlier process are made anew as they do."""
         self._unresolved = {
-            event["trial"]: literals.from_json(event["unresolved"])
+            event.trial: literals.from_json(event.unresolved)
             for event in search.state.events
-            if "unresolved" in event
+            if isinstance(event, Added) and event.unresolved is not None
         }
         self._shapes: dict[int, PlacementGroupFactory] = {}
         """The resources that live trials and samples ask for."""
@@ -178,10 +178,12 @@ class ControllingBackend(TuneBackend):
             self._tune.withdraw(trial)
             if not cells:
                 self._hold(trial)
+        if len(cells) > (self.samples or _ENDLESS):
+            warn(f"num_samples covers only {self.samples} of the grid's {len(cells)} cells")
         for cell in cells[: self.samples]:
             search.add(cell, required=True)
         # The baseline may be one of these, and is then not run twice.
-        most = _ENDLESS if space else search.policy.largest_pool * (self._baseline is not None)
+        most = _ENDLESS if space else LARGEST_POOL * (self._baseline is not None)
         while not self.adaptive and self._owes_samples and len(self.indices) < most and self.draw():
             pass
         if self._baseline is not None and self._source.spec:
@@ -269,7 +271,7 @@ class ControllingBackend(TuneBackend):
         """Give a trial whose placeholders Tune has filled anew the configuration that it had."""
         state = self._search.state
         reinstate(trial.config, state.trials[index].config, unresolved_config(trial))
-        if index == state.settings.get("baseline"):
+        if index == state.settings.baseline:
             self._source.pin(trial.config, self._baseline)
         trial.create_placement_group_factory()
 
@@ -299,7 +301,7 @@ class ControllingBackend(TuneBackend):
             self._seen = len(decisions), len(driver.running)
         for index in driver.running:
             if self._tune.is_idle(self.trials[index]):  # newly chosen, done saving, or to retry
-                self._search.log("start", trial=index)
+                self._search.log(Started(index))
                 typical = self._has_freed_a_worker or not self._tune.reuses_actors
                 self.stopwatch.start(index, typical=typical)
                 self._tune.start(self.trials[index])
@@ -317,7 +319,7 @@ class ControllingBackend(TuneBackend):
 
     def retire(self) -> None:
         """End the trials that have left their workers. Call it once the record is stored."""
-        if self._search.state.settings["complete"]:
+        if self._search.state.settings.complete:
             self._source.set_finished()
         for index in list(self._ended):
             if self._tune.is_idle(trial := self.trials[index]):

@@ -38,7 +38,4 @@ def baseline_trial(
         warn(f"baseline has {sorted(unknown)}, which the searcher's first sample lacks")
         sample = sample | dict.fromkeys(unknown)
     unresolved = completed(given, sample)
-    trial = source.make(unresolved, Trial.generate_id(), number)
-    trial.config = source.resolve(unresolved, baseline)
-    trial.create_placement_group_factory()
-    return trial
+    return source.make(unresolved, Trial.generate_id(), number, baseline)

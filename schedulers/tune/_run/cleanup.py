@@ -43,7 +43,7 @@ class Cleaner:
     def _best_may_be_withdrawn(self) -> bool:
         """Whether a constrained metric of the best report is still to come."""
         state, best = self._state, self._state.own_incumbent
-        if not (best and state.settings.get("late_metrics")):
+        if not (best and state.settings.late_metrics):
             return False
         trial = state.trials[best.trial]
         lacks = not all(trial.has_own(each.metric) for each in state.constraints)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ray.tune.utils import flatten_dict
 
 from dabo._history.constraints import parse_constraints
-from dabo._history.events import Config
+from dabo._history.events import Config, Reported
 from dabo._storage.run_record import locate
 from dabo._storage.study_file import read_state
 from dabo.errors import DaboError
@@ -44,7 +44,7 @@ def read_earlier(source: str | os.PathLike[str] | Runs, settings: Settings) -> E
     if not path.startswith("sqlite:"):
         if is_saved_study(local := Path(path).expanduser()):
             study = read_state(local)
-            _require_mode(study.settings["mode"], settings)
+            _require_mode(study.settings.mode, settings)
             return EarlierLogs("step", _of_record(study, "step", settings))
         if not local.is_file() and (trials := _of_experiment(path, settings)):
             return _with_step(trials, settings)
@@ -66,8 +66,8 @@ def _of_experiment(path: str, settings: Settings) -> list[EarlierTrial]:
     filesystem, path = locate(path)
     with suppress(DamagedRecordError):
         record = read_record(path, filesystem)
-        if record.settings["metric"] == settings.metric and not record.settings.get("late_metrics"):
-            return _of_record(record, record.settings["time_attr"], settings)
+        if record.settings.metric == settings.metric and not record.settings.late_metrics:
+            return _of_record(record, record.settings.time_attr, settings)
     folders = trial_logs.trial_folders(filesystem, path)
     logs = {folder.base_name: trial_logs.read_rows(filesystem, folder.path) for folder in folders}
     return [
@@ -80,9 +80,9 @@ def _of_experiment(path: str, settings: Settings) -> list[EarlierTrial]:
 def _of_record(record: Record, step: str, settings: Settings) -> list[EarlierTrial]:
     rows: dict[int, list[Row]] = defaultdict(list)
     for event in record.events:
-        if event["event"] == "report" and not record.trials[event["trial"]].earlier:
-            own = {step: record.progress(event["step"]), settings.metric: event["value"]}
-            rows[event["trial"]].append(own | event.get("result", {}))
+        if isinstance(event, Reported) and not record.trials[event.trial].earlier:
+            own = {step: record.progress(event.step), settings.metric: event.value}
+            rows[event.trial].append(own | (event.result or {}))
     trials = ((record.trials[index], rows[index]) for index in sorted(rows))
     return [EarlierTrial(trial.folder or trial.name, trial.config, own) for trial, own in trials]
 

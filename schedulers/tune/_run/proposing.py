@@ -7,14 +7,11 @@ from ray.tune.search.variant_generator import parse_spec_vars
 from dabo._history.state import State
 from dabo._ray.samples import SampleSource, searchers
 from dabo._ray.trials import has_placeholders, unresolved_config
-from dabo._space.literals import to_json
+from dabo._space.derived import follows_from_config
 from dabo._space.space import Space
 from dabo.errors import DaboError, warn
 from dabo.schedulers.tune.searcher import DABOSearcher
 from dabo.schedulers.tune.settings import Settings
-
-_CALLS = 12
-"""A `sample_from` that gives the same value this often is taken to follow from the other keys."""
 
 
 def space_to_propose_from(
@@ -23,7 +20,7 @@ def space_to_propose_from(
     chain = [s for s in searchers(source.algorithm) if not isinstance(s, ConcurrencyLimiter)]
     asked = [type(searcher) for searcher in chain[1:]] == [DABOSearcher]
     if asked or state.events:  # a restored run goes on as it began
-        proposes = state.settings.get("proposes", asked)
+        proposes = asked if state.settings.proposes is None else state.settings.proposes
         return Space(source.spec["config"]) if proposes and source.spec else None
     if settings.propose is False:
         return None
@@ -37,20 +34,18 @@ def space_to_propose_from(
         space = Space(source.spec["config"])
     except DaboError as error:
         return _choose(str(error), say=True)
-    if _draws_at_random(source, first):
-        return _choose("a sample_from function draws at random, which no proposal steers", say=True)
+    if not all(map(follows_from_config, source.functions)):
+        return _choose(
+            "no proposal steers a sample_from function that draws its own values", say=True
+        )
+    if source.functions and settings.own_lengths:
+        return _choose("max_t may depend on a sample_from function", say=settings.propose)
     if not has_placeholders(unresolved_config(first)):  # Tune writes those as tuples
         space.warn_if_nothing_varies()
     # Proposals never repeat a configuration, nor one of the warm start's.
     if space.size == 1 or (space.size and settings.warm_start):
         return _choose("the space may hold no untried configuration", say=settings.propose)
     return space
-
-
-def _draws_at_random(source: SampleSource, trial: Trial) -> bool:
-    unresolved, config = unresolved_config(trial), to_json(trial.config)
-    calls = _CALLS if has_placeholders(unresolved) else 0
-    return any(to_json(source.resolve(unresolved)) != config for _ in range(calls))
 
 
 def _choose(reason: str, *, say: bool | None) -> Space | None:

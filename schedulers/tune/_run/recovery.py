@@ -7,7 +7,7 @@ from pyarrow import fs
 from ray.tune.experiment import Trial
 from ray.tune.utils import flatten_dict
 
-from dabo._history.events import Event
+from dabo._history.events import Reopened, Reported, Requested
 from dabo._history.state import State
 from dabo._ray.controller import Controller
 from dabo._ray.trials import has_reported, register_checkpoint
@@ -25,16 +25,15 @@ def recover(
     filesystem: fs.FileSystem, experiment: str, trials: list[Trial], settings: Settings
 ) -> State:
     state = read_record(experiment, filesystem)
-    began = state.settings | {"constraints": tuple(map(str, state.constraints))}
     for key in ("metric", "mode", "time_attr", "constraints"):
-        if began[key] != getattr(settings, key):
+        if (began := getattr(state.settings, key)) != getattr(settings, key):
             raise DaboError(
-                f"this experiment ran with {key}={began[key]!r}, not "
+                f"this experiment ran with {key}={began!r}, not "
                 f"{getattr(settings, key)!r}: restore it with the same, or start a new one"
             )
     # Every report is recorded before Tune sees it, so a record that knows less has been cut.
     steps = {trial.id: trial.step for trial in state.trials if not trial.earlier}
-    for trial in [] if state.settings.get("restarts") else trials:
+    for trial in [] if state.settings.restarts else trials:
         progress, value = read_report(flatten_dict(trial.last_result), settings)
         reached = 0 if progress is None or value is None else Clock.of(state).step(progress)
         if reached > steps.get(trial.trial_id, 0):
@@ -47,12 +46,12 @@ def resume(
 ) -> list[int]:
     """Match Tune's trials with the record's, and have each that can go on wait for its turn.
 
-    Returns those that `resume_errored` or `restart_errored` has brought back.
+    Returns those that `resume_errored` or `restart_errored` has brought back, which go first.
     """
     state, reports = search.state, defaultdict(list)
     for event in state.events:
-        if event["event"] == "report":
-            reports[event["trial"]].append(event)
+        if isinstance(event, Reported):
+            reports[event.trial].append(event)
     recorded = dict(backend.indices)
     matched = {backend.index(trial): trial for trial in trials}
     reruns = [
@@ -71,7 +70,7 @@ def resume(
         if trial is None and known.starts and tune and isinstance(backend, ControllingBackend):
             tune.admit(trial := backend.make(index))
         revivable = (trial and trial.status == Trial.PENDING) or (tune and known.fate != "failed")
-        reopens = known.fate and not known.final and not state.settings["complete"] and revivable
+        reopens = known.fate and not known.final and not state.settings.complete and revivable
         if trial and tune and isinstance(backend, ControllingBackend):
             backend.reinstate(index, trial)
             _catch_up(trial, known.checkpoints, reports[index])
@@ -79,11 +78,13 @@ def resume(
             if reopens:
                 tune.park(trial)
         if reopens:
-            search.log("reopen", trial=index)
+            search.log(Reopened(index))
         search.give_back(index, failed=False)
         search.settle(index)
         if trial:
             backend.bind(index, trial)
+    for index in reruns:
+        search.log(Requested(index))
     return reruns
 
 
@@ -100,7 +101,7 @@ def rebuild(search: Search, settings: Settings, backend: TuneBackend, trials: li
         search.configure(baseline=backend.index(baselines[0]))
     ended = [backend.index(trial) for trial in trials if trial.status == Trial.TERMINATED]
     steps = {index: search.state.trials[index].step for index in ended}
-    full_length = search.state.settings["max_t"] or max(steps.values(), default=0)
+    full_length = search.state.settings.max_t or max(steps.values(), default=0)
     for index, step in steps.items():
         if step and step >= full_length:
             search.finish(index)
@@ -110,18 +111,18 @@ def _iteration(result: dict[str, Any]) -> float:
     return result.get("training_iteration") or 0
 
 
-def _catch_up(trial: Trial, checkpoints: dict[int, str], reports: list[Event]) -> None:
+def _catch_up(trial: Trial, checkpoints: dict[int, str], reports: list[Reported]) -> None:
     """Replay into the trial what it did after the snapshot, so that none of it is done again."""
     reported_at = _iteration(trial.last_result)
-    reports = [report for report in reports if _iteration(report["result"]) >= reported_at]
+    reports = [report for report in reports if _iteration(report.result or {}) >= reported_at]
     stamp = {"trial_id": trial.trial_id, "config": trial.config, "done": False}
-    rows = [{**report["result"], **stamp, "timestamp": int(report["time"])} for report in reports]
+    rows = [{**(report.result or {}), **stamp, "timestamp": int(report.time)} for report in reports]
     saved = trial.latest_checkpoint_result
     saved_at = _iteration(saved.metrics) if saved else 0
     for report, row in zip(reports, rows, strict=True):
         if _iteration(row) > reported_at:
             trial.update_last_result(dict(row))
-        name = checkpoints.get(report["step"])
+        name = checkpoints.get(report.step)
         if name and _iteration(row) > saved_at and _exists(trial, name):
             register_checkpoint(trial, name, {**row, "checkpoint_dir_name": name})
     if rows and (trial.status == Trial.PENDING or _iteration(rows[-1]) > reported_at):

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from dabo._history.events import Config
+from dabo._history.events import Config, Configured
 from dabo._history.settings import own_length
 from dabo._history.state import State
 from dabo._scheduling.late_metrics import LateMetrics
 from dabo._scheduling.search import Search
+from dabo._storage.event_json import from_dict, to_dict
 from dabo.errors import DaboError
 from dabo.schedulers.tune.settings import Objective, Settings, require_positive
 
@@ -37,7 +38,7 @@ TUNE_KEYS = frozenset(
 
 _FRACTIONAL_UNIT = 0.001
 _LENGTHS = ("length", "max_t")
-_POSITIONS = (*_LENGTHS, "step", "stop", "keep_until", "horizon", "grace_period")
+_POSITIONS = (*_LENGTHS, "step", "stop", "horizon", "grace_period")
 _AMOUNTS = ("spent", "charged", "budget")
 """The fields of events that are in steps."""
 
@@ -52,7 +53,7 @@ class Clock:
     @classmethod
     def of(cls, state: State) -> "Clock":
         """Until the first report shows how `time_attr` counts, it is taken to count 1, 2, 3."""
-        return cls(state.settings.get("offset", 0), state.settings.get("unit", 1))
+        return cls(state.settings.offset, state.settings.unit)
 
     @classmethod
     def starting_at(cls, first: float) -> "Clock":
@@ -70,7 +71,7 @@ class Clock:
 
 def set_lengths(search: Search, settings: Settings) -> None:
     """Give the search the scheduler's lengths, in steps."""
-    clock, budget = Clock.of(search.state), search.state.settings["budget_amount"]
+    clock, budget = Clock.of(search.state), search.state.settings.budget_amount
     if not settings.own_lengths:
         search.configure(max_t=clock.step(settings.max_t) if settings.max_t else None)
     search.configure(
@@ -95,13 +96,12 @@ def length_in_steps(
 
 def step_at(progress: float, search: Search, settings: Settings) -> int:
     state = search.state
-    if state.settings.get("borrowed_clock"):  # a warm start's logs may count from 0, and ours not
+    if state.settings.clock == "borrowed":  # a warm start's logs may count from 0, and ours not
         own = replace(Clock.of(state), offset=Clock.starting_at(progress).offset)
         _change_clock(state, own, _POSITIONS)
-        search.configure(borrowed_clock=False)
         set_lengths(search, settings)
     clock = Clock.of(state)
-    if "unit" not in state.settings:
+    if state.settings.clock == "assumed":
         # The jobs that are out are for one report, whatever it counts.
         _change_clock(state, Clock.starting_at(progress), _LENGTHS if settings.own_lengths else ())
         set_lengths(search, settings)
@@ -120,26 +120,27 @@ def _change_clock(state: State, clock: Clock, fields: tuple[str, ...]) -> None:
         return clock.steps(value) if key in _AMOUNTS else clock.step(state.progress(value))
 
     if fields and clock != Clock.of(state):
-        events = ({key: converted(key, value) for key, value in e.items()} for e in state.events)
-        vars(state).update(vars(State.from_events(events)))
-    state.apply({"event": "settings", "time": state.updated, **asdict(clock)})
+        stored = map(to_dict, state.events)
+        log = ({key: converted(key, value) for key, value in event.items()} for event in stored)
+        vars(state).update(vars(State.from_events(map(from_dict, log))))
+    state.apply(Configured(asdict(clock) | {"clock": "known"}, time=state.updated))
 
 
 def replay(search: Search, settings: Settings, index: int, rows: Iterable[Row]) -> None:
     """Tell the search a trial's flat reports from before this process."""
-    strays = LateMetrics(search)
+    late = LateMetrics(search)
     for row in rows:
         progress, value = read_report(row, settings)
         step = None if progress is None else step_at(progress, search, settings)
         trial = search.state.trials[index]
         if step is None or value is None:
-            strays.hear(index, step, scalars(row))
+            late.hear(index, step, scalars(row))
         elif not (trial.earlier and trial.fate):  # what lies past `max_t` is out of our reach
-            result = strays.added_to(index, scalars(row))
+            result = late.added_to(index, scalars(row))
             search.tell(index, step, value, row.get("time_this_iter_s"), result=result)
             if row.get("checkpoint_dir_name") and not trial.earlier:
                 search.checkpoint(index, step, row["checkpoint_dir_name"])
-    strays.flush(index)
+    late.flush(index)
 
 
 def read_report(result: Row, objective: Objective) -> tuple[float | None, float | None]:

@@ -6,12 +6,13 @@ from typing import Any
 
 from ray.tune.experiment import Trial
 
+from dabo._history.events import Configured, Ended, Measured
 from dabo._history.state import State
 from dabo._ray.controller import Controller, is_restored
 from dabo._scheduling.driver import Driver
 from dabo._scheduling.pausing import Result
 from dabo._scheduling.search import Search
-from dabo._storage.run_record import VERSION, DamagedRecordError, Journal
+from dabo._storage.run_record import DamagedRecordError, Journal
 from dabo.errors import warn
 from dabo.schedulers.tune._run import recovery, reports
 from dabo.schedulers.tune._run.backend import ControllingBackend, TuneBackend
@@ -53,7 +54,6 @@ class TuneRun:
         if settings.baseline is not None and self.state.baseline is None:
             warn("the baseline is ignored: it needs a new run of one space, on a tested Ray")
         self._driver = Driver(search, backend, pause=settings.pause and tune is not None)
-        self._driver.reruns = reruns
         if reruns and self._driver.budget_spent:
             warn("the budget is spent, so no errored trial runs again: see dabo.set_budget")
         self._controller, self._watchdog = controller, Watchdog(settings)
@@ -81,20 +81,19 @@ class TuneRun:
             given.policy,
             given.model,
             lambda: round(time.time(), 3),
-            version=VERSION,
-            constraints=list(given.constraints),
+            constraints=given.constraints,
             **{name: getattr(given, name) for name in names},
         )
         seconds = tune.seconds_left if tune else None
         deadline = None if seconds is None else time.time() + seconds
         search.configure(policy=str(given.policy), proposes=space is not None, deadline=deadline)
-        if "bounds" not in self.state.settings:  # one that a value has passed stays dropped
+        if not self._stored:  # one that a value has passed stays dropped
             search.configure(bounds=given.bounds)
         if given.own_lengths:
             resolve = tune.samples.resolve if tune else dict
             search.use_lengths(reports.length_in_steps(self.state, given, resolve))
         # A restore passes the first run's arguments again, which must not undo `set_budget`.
-        if self.state.settings.get("budget_argument", "unset") != given.budget:
+        if self.state.settings.budget_argument != given.budget:
             search.configure(
                 budget_argument=given.budget, budget_amount=given.budget, complete=False
             )
@@ -129,6 +128,7 @@ class TuneRun:
 
     def on_result(self, trial: Trial, row: reports.Row) -> str:
         index = self._backend.index(trial)
+        self._follow_budget()
         answer = self._driver.report(index, self._read(trial, row))
         self._follow_restarts(index, trial, row)
         self._store()
@@ -141,6 +141,7 @@ class TuneRun:
         if is_new and self.state.trials[index].fate is None:
             self._driver.take_in(index, self._read(trial, row))
         self._driver.finish(index)
+        self._follow_budget()
         self._backend.complete_result(index)
         if self._tune:
             self._tune.note_ended(trial)
@@ -187,11 +188,18 @@ class TuneRun:
             reports.scalars(row),
         )
 
+    def _follow_budget(self) -> None:
+        """Take up what `set_budget` has written to the record meanwhile."""
+        for event in self._journal.foreign_events():
+            if isinstance(event, Configured) and not self._driver.complete:
+                self._search.configure(**event.changes)
+                reports.set_lengths(self._search, self._settings)
+
     def _follow_restarts(self, index: int, trial: Trial, row: reports.Row) -> None:
         """Move `stop=` out by the iterations that a trial lost when it started over."""
         key = "training_iteration"
         limit = trial.stopping_criterion.get(key)
-        if self._driver.pausing.restarts and self._settings.time_attr == key and limit is not None:
+        if self.state.settings.restarts and self._settings.time_attr == key and limit is not None:
             lag = row[key] - row.get("iterations_since_restore", row[key])
             limit, self._lags[index] = limit + lag - self._lags.get(index, 0), lag
             trial.stopping_criterion = {**trial.stopping_criterion, key: limit}
@@ -205,11 +213,11 @@ class TuneRun:
         events, self._stored = self.state.events[self._stored :], len(self.state.events)
         self._journal.write(events)
         if ended is None:
-            ended = [event["trial"] for event in events if event["event"] == "end"]
+            ended = [event.trial for event in events if isinstance(event, Ended)]
         for index in ended:
             self._backend.ended(index)
             self._clean(index)
-        for index in {event["trial"] for event in events if event["event"] == "metrics"}:
+        for index in {event.trial for event in events if isinstance(event, Measured)}:
             self._clean(index)
 
     def _clean(self, index: int) -> None:

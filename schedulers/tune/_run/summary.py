@@ -20,7 +20,7 @@ _TUNE_IGNORES_CONSTRAINTS = (
 def summarise(
     record: Record, experiment: str, filesystem: fs.FileSystem | None = None, model: Any = None
 ) -> str:
-    state = "finished" if record.settings["complete"] else "interrupted, and can be restored"
+    state = "finished" if record.settings.complete else "interrupted, and can be restored"
     experiment = _SCHEMES.get(filesystem.type_name if filesystem else "", "") + experiment
     try:
         entries = content.entries_of(record)

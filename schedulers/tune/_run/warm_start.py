@@ -9,7 +9,7 @@ from typing import Any
 
 from ray.tune.experiment import Trial
 
-from dabo._history.events import Config
+from dabo._history.events import Added, Bound, Config
 from dabo._ray.samples import SampleSource
 from dabo._scheduling.search import Search
 from dabo._space.literals import token
@@ -30,7 +30,7 @@ def warm_start(
     samples, proposing = [first.config], search.candidates.space is not None
     if source and source.spec:
         samples = space_samples(source, first, search.state.rng())
-        samples = samples if proposing else list(map(source.resolve, samples))
+        samples = [each if proposing else source.resolve(each, calling=False) for each in samples]
     keys = SpaceKeys(samples)
     for origin in settings.warm_starts:
         name = f"warm_start={origin.source if isinstance(origin, Runs) else os.fspath(origin)!r}"
@@ -45,18 +45,17 @@ def warm_start(
             sample = _nested(keys.fixed | found)
             sample = source.with_placeholders(sample) if source and proposing else sample
             index = _add(search, trial.name, sample)
-            search.log("bind", trial=index, config=_nested(found))
+            search.log(Bound(index, _nested(found)))
             replay(search, settings, index, trial.rows)
             search.end(index, "killed", "it ran in an earlier experiment")
-    search.configure(borrowed_clock=True)
+    search.configure(clock="borrowed")
 
 
 def _add(search: Search, name: str, sample: Config) -> int:
-    names = dict.fromkeys(("id", "name", "folder"), name)
     try:
-        return search.add(sample, earlier=True, **names)
+        return search.add(sample, earlier=True, id=name, name=name, folder=name)
     except (DaboError, LookupError, TypeError):  # it lacks what `max_t` takes a length from
-        search.log("trial", trial=len(search.state.trials), config=sample, earlier=True, **names)
+        search.log(Added(len(search.state.trials), sample, name, name, name, earlier=True))
         return len(search.state.trials) - 1
 
 
@@ -73,7 +72,7 @@ def _in_our_units(
     if logs.step == ours and not (ours == "training_iteration" and axis[0] == 0):
         return trials
 
-    longest = search.state.settings.get("max_t")
+    longest = search.state.settings.max_t
     length = longest and search.state.progress(longest)
     shift = (axis[1] if len(axis) > 1 else 1) if axis[0] == 0 else 0
     fits = all(at % 1 == 0 for at in axis) and axis[-1] + shift <= (length or 0)

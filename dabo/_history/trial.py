@@ -1,0 +1,181 @@
+"""One trial, as its own events fold into it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from dabo._history import events
+from dabo._history.constraints import Constraint
+from dabo._history.events import Config, Fate
+
+Status = Literal["new", "running", "paused", "finished", "killed", "diverged"]
+
+_UNUSUAL = 3
+"""A setback is this many times the trial's largest earlier rise."""
+
+
+class Report(NamedTuple):
+    step: int
+    value: float
+    time: float
+    seconds: float | None
+
+
+@dataclass
+class Trial:
+    id: str
+    name: str
+    folder: str
+    config: Config
+    required: bool = False
+    """It gets at least one report, whatever its forecast."""
+    earlier: bool = False
+    """From a warm start: it ran in another experiment and cost this one nothing."""
+    length: int | None = None
+    """Its own planned steps, where trials differ in them."""
+    reports: list[Report] = field(default_factory=list)
+    starts: list[float] = field(default_factory=list)
+    """When it was given a worker: once at first, then at each resume."""
+    checkpoints: dict[int, str] = field(default_factory=dict)
+    fate: Fate | None = None
+    """None while it is waiting, running or paused."""
+    reason: str = ""
+    final: bool = False
+    ended: float | None = None
+    sample: Config = field(default_factory=dict)
+    """`config` as it was drawn, before a back end put live objects in."""
+    stop: int = 0
+    """The end of its latest job."""
+    requested: bool = False
+    """The user wants it to have its next job at once."""
+    charged: int = 0
+    first_value_at: int | None = None
+    """The step of its first finite value. Before it, NaN and infinity mean "nothing yet"."""
+    diverged_at: int | None = None
+    failures: int = 0
+    """Jobs given back since its last report."""
+    seconds: float = 0.0
+    timed_steps: int = 0
+    metrics: dict[str, list[Report]] = field(default_factory=dict)
+    """The reports of each metric that a constraint names."""
+    excesses: dict[int, float] = field(default_factory=dict)
+    """By step, where a report misses the constraints: by how much, in shares of their limits."""
+    setback: bool = False
+    """Its latest report undid half of its progress, as no earlier one came near to doing."""
+
+    def __post_init__(self) -> None:
+        self._first = self._lowest = math.inf
+        self._largest_rise = 0.0
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether to judge it without its latest report, so that one bad report is not fatal."""
+        return self.setback and self.fate != "finished"
+
+    @property
+    def step(self) -> int:
+        return self.reports[-1].step if self.reports else 0
+
+    @property
+    def steps(self) -> list[int]:
+        return [report.step for report in self.reports]
+
+    @property
+    def values(self) -> list[float]:
+        return [report.value for report in self.reports]
+
+    @property
+    def status(self) -> Status:
+        if self.fate is None:
+            return "running" if self.step < self.stop else "paused" if self.reports else "new"
+        return "killed" if self.fate == "failed" or self.fate == "never started" else self.fate
+
+    def metrics_at(self, step: int) -> dict[str, float]:
+        """The latest value by then of each metric that a constraint names."""
+        return {
+            name: report.value
+            for name, reports in self.metrics.items()
+            for report in reports
+            if report.step <= step
+        }
+
+    def has_own(self, metric: str) -> bool:
+        """Whether the latest report has its own value of a metric that a constraint names."""
+        return metric in self.metrics and self.metrics[metric][-1].step == self.step
+
+    def note_loss(self, loss: float, previous: float) -> None:
+        """Follow its finite losses, for `setback`."""
+        rise, progress = loss - previous, self._first - self._lowest
+        self.setback = progress > 0 and rise > max(progress / 2, _UNUSUAL * self._largest_rise)
+        self._first = loss if self._first == math.inf else self._first
+        self._lowest, self._largest_rise = min(self._lowest, loss), max(self._largest_rise, rise)
+
+    def judge(self, result: dict[str, Any], constraints: Sequence[Constraint]) -> None:
+        """Check the latest report. A metric that its `result` lacks keeps its last value."""
+        report, excess = self.reports[-1], 0.0
+        self.excesses.pop(report.step, None)
+        for name in {constraint.metric for constraint in constraints}:
+            if isinstance(value := result.get(name), int | float):
+                if self.has_own(name):
+                    self.metrics[name].pop()
+                self.metrics.setdefault(name, []).append(report._replace(value=float(value)))
+        for constraint in constraints:
+            known = self.metrics.get(constraint.metric)
+            excess += constraint.excess(known[-1].value if known else math.nan)
+        if excess:
+            self.excesses[report.step] = excess
+
+    def accepts(self, event: events.TrialEvent) -> bool:
+        """Every legal change of status is here."""
+        match event:
+            case events.Assigned() | events.Ended():
+                return self.fate is None
+            case events.Returned():
+                return self.status == "running"
+            case events.Reopened():
+                return self.fate is not None and not self.final
+            case events.Reported():
+                return event.step > self.step
+            case events.Measured():
+                return event.step == self.step
+        return True
+
+    def apply(self, event: events.TrialEvent) -> None:
+        match event:
+            case events.Reported():
+                self._report(event)
+            case events.Bound():
+                for name in ("id", "name", "folder", "config", "sample"):
+                    if (value := getattr(event, name)) is not None:
+                        setattr(self, name, value)
+            case events.Requested():
+                self.requested = True
+            case events.Assigned():
+                self.stop, self.requested = event.stop, False
+            case events.Returned():
+                self.stop, self.failures = self.step, self.failures + event.failed
+            case events.Started():
+                self.starts.append(event.time)
+            case events.Checkpointed():
+                self.checkpoints[event.step] = event.name
+            case events.Ended():
+                self.fate, self.reason = event.fate, event.reason
+                self.final, self.ended = event.final, event.time
+                if self.fate == "diverged":
+                    self.diverged_at = self.diverged_at or self.step
+            case events.Reopened():
+                self.fate, self.reason, self.ended, self.stop = None, "", None, self.step
+
+    def _report(self, event: events.Reported) -> None:
+        report = Report(event.step, event.value, event.time, event.seconds)
+        gap = report.step - self.step
+        self.reports.append(report)
+        self.failures, self.setback = 0, False
+        self.charged += gap * (not self.earlier) if event.charged is None else event.charged
+        if report.seconds is not None and 0 < report.seconds < math.inf:
+            self.seconds, self.timed_steps = self.seconds + report.seconds, self.timed_steps + gap
+        if math.isfinite(report.value):
+            self.first_value_at = self.first_value_at or report.step
+        elif self.first_value_at:
+            self.diverged_at = self.diverged_at or report.step

@@ -1,0 +1,46 @@
+"""DA-PFN's answers about a batch of searches, as arrays [searches, rows, ...]."""
+
+import numpy as np
+from torch import Tensor
+
+from dabo._models.dapfn.difficulty import hardness
+from dabo._models.dapfn.history import History
+from dabo._models.dapfn.network import DAPFN
+from dabo._models.scale import FINENESS
+from dabo.policy import Floats
+
+
+class NetworkOutlook:
+    """Call it with gradients off. Targets are shares of a full trial, and margins are in spreads."""
+
+    def __init__(self, network: DAPFN, history: History, floors: Floats | float = -np.inf) -> None:
+        """`floors` [searches] are the lowest losses that can be."""
+        self._network, self._encoding = network, network(history)
+        self._answers: list[tuple[Floats, Tensor, Tensor]] = []
+        self.best, self.spread = _array(history.scale.best), _array(history.scale.spread)
+        self._room = (self.best - floors) / self.spread
+        self.task_difficulty = _array(hardness(self._encoding.difficulty.task)[:, 0])
+        self.config_difficulty = _array(hardness(self._encoding.difficulty.config))
+
+    def chances(self, targets: Floats, margins: Floats) -> Floats:
+        best, _ = self.logits(targets)
+        below = self._network.best_bins.shares_below(-best.new_tensor(margins / FINENESS).asinh())
+        return _array(best.softmax(-1) @ below.mT) * (margins <= self._room[:, None])[:, None]
+
+    def resolved(self, targets: Floats) -> Floats:
+        return _array(self._network.correlation(self._query(targets)).square())
+
+    def logits(self, targets: Floats) -> tuple[Tensor, Tensor]:
+        for asked, best, move in self._answers:
+            if np.array_equal(asked, targets):
+                return best, move
+        best, move = self._network.logits(self._query(targets[..., None])[:, :, 0])
+        self._answers = [*self._answers[:1], (targets, best, move)]
+        return best, move
+
+    def _query(self, targets: Floats) -> Tensor:
+        return self._network.query(self._encoding, self._encoding.history.ends.new_tensor(targets))
+
+
+def _array(values: Tensor) -> Floats:
+    return values.cpu().double().numpy()

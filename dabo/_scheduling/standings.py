@@ -1,0 +1,183 @@
+"""How the assessed trials stand: the rule's scores, with this search's costs and limits."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dabo._acquisition.assessment import PROPOSAL, Assessment
+from dabo._acquisition.rule import Choices, acquire
+from dabo._history.state import State
+from dabo._scheduling.budget import Budget, step_seconds
+from dabo.policy import Floats, Policy
+
+_LEADER_CHANCE, _WORSENING_CHANCE = 0.05, 0.8
+"""A leader past its best is left unfinished if it is this unlikely to win, and likely to worsen."""
+_TIME_RESERVE = 1.2
+"""Under a time budget, this multiple of the leader's remaining time is held back."""
+
+
+class Standings:
+    """Arrays have a row for each of `assessment.trials`. It changes nothing."""
+
+    def __init__(
+        self,
+        state: State,
+        policy: Policy,
+        budget: Budget,
+        assessment: Assessment,
+        unproposed: float,
+    ) -> None:
+        self._state, self._policy, self._budget = state, policy, budget
+        self.assessment, self._unproposed = assessment, unproposed
+        trials, improvement, settings = assessment.trials, assessment.improvement, state.settings
+        self._length = length = assessment.timeline.length
+        proposed = trials == PROPOSAL
+        self.steps = steps = np.where(proposed, 0, state.steps[trials])
+        self.ends = np.rint(assessment.seen.ends * length).astype(np.int64)
+        self.to_go = np.maximum(self.ends - steps, 0)
+        self._stops = assessment.timeline.next_stop(steps, policy.growth)
+        self._running = ~proposed & state.having("running")[trials]
+        self.idle = proposed | state.having("new", "paused")[trials]
+
+        self._seconds = self._step_seconds()
+        self._left, prices = self._left_and_prices()
+        choices = Choices(
+            steps / length, self._stops / length, assessment.seen.ends, self.idle | self._running,
+            np.array(self._left), assessment.weights, prices,
+        )  # fmt: skip
+        self.acquisition = acquire(policy, improvement, choices, state.rng())
+
+        self.win_chances = improvement.chances(choices.ends, np.array([policy.least_gain]))[:, 0]
+        self.hopeless = self.win_chances < policy.kill_chance
+        self.hardest_constraints = improvement.hardest_constraints(choices.ends)
+        feasible = [chance for chance, _ in self.hardest_constraints] or np.ones(len(trials))
+        self.infeasible = np.less(feasible, policy.kill_chance) & (steps > 0)
+        self._too_few = np.count_nonzero(state.steps[~state.earlier]) < policy.first_trials
+        self.pays = budget.must_spend | (self._too_few & (steps == 0)) | self._within_allowance()
+        self._has_searched = budget.committed >= policy.search_share * (settings.budget or 0)
+        self.leader = self._unfinished_leader()
+        """The leader's row, while it is owed the rest of its training."""
+
+    def best(self, holder: int | None, can_pause: bool) -> int | None:
+        """The idle row that scores highest, if any is worth running. `holder` is on the worker."""
+        eligible = self.idle & (self.to_go > 0) & self.pays & ~self.infeasible
+        # Prefer a trial that the budget could see through, should it take the lead.
+        preferences = [self.to_go <= self._budget.free] * self._has_searched
+        for preferred in preferences + [self.steps == 0] * (self._too_few and can_pause):
+            if (eligible & preferred).any():
+                eligible = eligible & preferred
+        surcharges = np.full(len(eligible), self._switch_cost())
+        if holder is not None:
+            surcharges += (
+                (not can_pause) * self._policy.stop_cost * self.steps[holder] / self._length
+            )
+            surcharges[holder] = 0
+        scores = self.acquisition.scores(surcharges)
+        return int(np.where(eligible, scores, -1).argmax()) if eligible.any() else None
+
+    def crowds_out_leader(self, row: int) -> bool:
+        """Whether running `row` would leave too little to finish whichever trial then leads."""
+        if (leader := self.leader) is None:
+            return False
+        settings, seconds, job = self._state.settings, self._seconds, self._job(row)
+        owed = max(self._unassigned(leader), self._owed_to_rivals())
+        if self._has_searched and self._budget.free - job < owed:
+            return True
+        if settings.seconds_left is None or seconds is None:
+            return False
+        reserve = _TIME_RESERVE * self.to_go[leader] * seconds[leader] + 2 * settings.switch_seconds
+        return bool(settings.seconds_left < job * seconds[row] + reserve)
+
+    def leader_may_run(self) -> bool:
+        """It waits for a job that is out, if only one of the two trials could be finished."""
+        if self.leader is None or not self.idle[self.leader]:
+            return False
+        free = self._budget.free
+        return not free - self._job(self.leader) < self._owed_to_rivals() <= free
+
+    def spare_steps(self) -> float:
+        """Steps that may be killed away while leaving enough to spend the budget on."""
+        state = self._state
+        if not self._budget.must_spend:
+            return math.inf
+        if state.settings.budget is None:
+            return math.inf if self._untried() else 0
+        to_go = np.maximum(state.lengths(self._length) - state.steps, 0)
+        work = to_go[state.having("new", "paused")].sum() + self._unproposed * self._length
+        return float(work - self._budget.free)
+
+    def has_trials_to_spare(self) -> bool:
+        """Whether what is left to spend will run out well before the untried trials do."""
+        untried = self._untried()
+        return untried == math.inf or untried > 4 * min(self._left, _ENDLESS)
+
+    def _untried(self) -> float:
+        undrawn = self._state.settings.undrawn
+        return float(self._state.having("new").sum() + (undrawn or self._unproposed))
+
+    def _within_allowance(self) -> NDArray[np.bool_]:
+        """With no budget, whether the least gain from each row costs less than it may."""
+        return self.acquisition.gain_efforts <= max(self._left, 0.25)
+
+    def _step_seconds(self) -> Floats | None:
+        settings, assessment = self._state.settings, self.assessment
+        if settings.seconds_left is None and not settings.switch_seconds:
+            return None
+        started = [self._state.trials[index] for index in assessment.trials[self.steps > 0]]
+        seconds = step_seconds(started, assessment.seen.encoded)
+        if seconds is None or settings.seconds_left is None:
+            return seconds
+        return seconds + settings.report_seconds / assessment.timeline.stride
+
+    def _left_and_prices(self) -> tuple[float, Floats | float]:
+        """In typical full trials. On the clock, a step's price is its time."""
+        settings, left = self._state.settings, math.inf
+        if settings.budget is not None:
+            left = (settings.budget - self._state.spent) / self._length
+        elif not self._budget.must_spend:
+            left = self._budget.allowance(self._policy, self._length, self._unproposed)
+        if settings.seconds_left is None or self._seconds is None:
+            return left, 1
+        typical = float(np.median(self._seconds))
+        return min(left, settings.seconds_left / (typical * self._length)), self._seconds / typical
+
+    def _switch_cost(self) -> float:
+        if self._seconds is None:
+            return 0.0
+        settings = self._state.settings
+        cost = round(settings.switch_seconds / float(np.median(self._seconds))) / self._length
+        return min(cost, self._policy.longest_switch) if settings.seconds_left is None else cost
+
+    def _unfinished_leader(self) -> int | None:
+        state, improvement = self._state, self.assessment.improvement
+        if (index := state.leader) is None or state.trials[index].fate:
+            return None
+        row, latest = self.assessment.row(index), state.trials[index].reports[-1].value
+        assert row is not None
+        fading = (
+            state.sign * latest > state.losses[index] and self.win_chances[row] < _LEADER_CHANCE
+        )
+        if (
+            not fading
+            or state.settings.winner_must_finish
+            or not improvement.posterior.probabilistic
+        ):
+            return row
+        below = improvement.forecast(row, self.assessment.seen.ends[row]).cdf(latest)
+        return None if (1 - below if state.sign > 0 else below) > _WORSENING_CHANCE else row
+
+    def _job(self, row: int) -> int:
+        return int(max(self._stops[row], self._state.settings.grace_period or 0) - self.steps[row])
+
+    def _unassigned(self, row: int) -> int:
+        """The steps to a row's end that are not handed out yet."""
+        stop = self._state.trials[self.assessment.trials[row]].stop
+        return int(self.ends[row] - max(stop, self.steps[row]))
+
+    def _owed_to_rivals(self) -> float:
+        """A job that is out may bring a new leader, which will need the rest of its steps."""
+        return max(map(self._unassigned, np.flatnonzero(self._running)), default=-math.inf)
+
+
+_ENDLESS = 10**6
