@@ -20,10 +20,6 @@ SECTIONS = (
     "one_line",
     "everyday",
     "open_space",
-    "unseen",
-    "workers",
-    "pool",
-    "ablation",
     "calibration",
     "extrapolation",
     "stopping",
@@ -54,7 +50,6 @@ class Bench:
     model: Path | None = None
     ablation: Path | None = None
     """A folder of networks trained at equal compute, each with some parts left out."""
-    corpus: Path | None = None
 
     @property
     def options(self) -> dict[str, Any]:

@@ -8,11 +8,12 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dabo._history import events
+from dabo.decisions import Decision
 from dabo.logs import read_runs
 from dabo.record import Record
 from dabo.report import write_report
@@ -30,32 +31,19 @@ def long_table(runs: int) -> pd.DataFrame:
 
 def large_record(trials: int, workers: int = 64) -> Record:
     settings = {"metric": "loss", "mode": "min", "time_attr": "epoch", "complete": True}
-    events: list[dict[str, Any]] = [{"event": "settings", "time": 0, "max_t": STEPS, **settings}]
-
-    def log(event: str, step: int, **fields: Any) -> None:
-        time = index // workers * STEPS + step
-        events.append({"event": event, "time": time, "trial": index, "step": step, **fields})
-
+    log: list[events.Event] = [events.Configured(settings | {"max_t": STEPS})]
     for index, (_, rows) in enumerate(long_table(trials).groupby("run")):
-        losses = rows["loss"].tolist()
-        odds = {"horizon": STEPS, "forecast": [share * losses[-1] for share in (0.9, 1, 1.1)]}
-        log("trial", 0, config=rows.iloc[0].drop(["run", "epoch", "loss"]).to_dict())
-        log("start", 0)
+        losses, began = rows["loss"].tolist(), index // workers * STEPS
+        odds = {"horizon": STEPS, "forecast": tuple(share * losses[-1] for share in (0.9, 1, 1.1))}
+        config = rows.iloc[0].drop(["run", "epoch", "loss"]).to_dict()
+        log += [events.Added(index, config, time=began), events.Started(index, time=began)]
         for step, loss in enumerate(losses, 1):
-            log("report", step, value=loss, seconds=1)
+            log.append(events.Reported(index, step, loss, 1, time=began + step))
             if step.bit_count() == 1:
-                spent = index * STEPS + step
-                log(
-                    "decision",
-                    step,
-                    action="continue",
-                    reason="it leads",
-                    spent=spent,
-                    stop=step + 1,
-                    **odds,
-                )
-        log("end", STEPS, fate="finished", reason="it reached max_t", final=True)
-    return Record.from_events(events)
+                facts = index, "continue", "it leads", step, index * STEPS + step, step + 1
+                log.append(events.Decided(Decision(*facts, **odds), time=began + step))  # type: ignore[arg-type]
+        log.append(events.Ended(index, "finished", "it reached max_t", True, time=began + STEPS))
+    return Record.from_events(log)
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:

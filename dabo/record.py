@@ -21,6 +21,6 @@ def read_record(
         record = Record.from_events(read_events(*locate(experiment, filesystem)))
     except IndexError as error:
         raise DamagedRecordError(f"DABO's record has a broken entry ({error!r})") from error
-    if record.settings.metric is None:
+    if not record.settings.metric:
         raise DamagedRecordError("DABO's record has lost its first line")
     return record

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from dabo.benchmarks.data.table import Table
 from dabo.benchmarks.replay.cache import load_trace, save_trace, trace_path
@@ -13,6 +13,8 @@ from dabo.benchmarks.replay.simulation import Setup, Trace
 from dabo.local_ray import start_ray
 from dabo.training.progress import progress_bar
 
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 Traces = list[list[Trace]]
 """One method's replays: a list of seeds for each task."""
 
@@ -51,13 +53,9 @@ class Runner:
         missing = {
             p: request for p, request in zip(paths, requests, strict=True) if p not in traces
         }
-        if missing:
-            with progress_bar("Replaying", len(missing)) as advance:
-                advance(0)
-                for done, (path, trace) in enumerate(self._replay(missing), 1):
-                    save_trace(path, trace)
-                    traces[path] = trace
-                    advance(done)
+        for path, trace in in_parallel(replay, missing, self.jobs, "Replaying"):
+            save_trace(path, trace)
+            traces[path] = trace
         ordered = (traces[path] for path in paths)
         return [[[next(ordered) for _ in range(p.seeds)] for _ in p.tables] for p in plans]
 
@@ -73,23 +71,34 @@ class Runner:
         traces = iter(self.run(plans))
         return {suite: {method.label: next(traces) for method in methods} for suite in suites}
 
-    def _replay(self, requests: dict[Path, _Request]) -> Iterator[tuple[Path, Trace]]:
-        jobs = min(self.jobs or os.cpu_count() or 1, len(requests))
-        if jobs == 1:
-            yield from ((path, replay(*request)) for path, request in requests.items())
-            return
-        import ray
 
-        with start_ray(num_cpus=jobs):
-            remote_replay = ray.remote(replay)
-            tables = {table: ray.put(table) for table in {r.table for r in requests.values()}}
-            pending = {
-                remote_replay.remote(tables[table], method, seed, setup): path
-                for path, (table, method, seed, setup) in requests.items()
-            }
-            while pending:
-                (finished,), _ = ray.wait(list(pending))
-                try:
-                    yield pending.pop(finished), ray.get(finished)
-                except ray.exceptions.RayTaskError as error:
-                    raise error.cause from error
+def in_parallel(
+    work: Callable[..., Value], calls: Mapping[Key, tuple[Any, ...]], jobs: int | None, title: str
+) -> Iterator[tuple[Key, Value]]:
+    """Each call's result as it ends, with a progress bar. `jobs` is as for `Runner`."""
+    if calls:
+        jobs = min(jobs or os.cpu_count() or 1, len(calls))
+        here = ((key, work(*arguments)) for key, arguments in calls.items())
+        with progress_bar(title, len(calls)) as advance:
+            advance(0)
+            for done, result in enumerate(here if jobs == 1 else _on_ray(work, calls, jobs), 1):
+                yield result
+                advance(done)
+
+
+def _on_ray(
+    work: Callable[..., Value], calls: Mapping[Key, tuple[Any, ...]], jobs: int
+) -> Iterator[tuple[Key, Value]]:
+    import ray
+
+    with start_ray(num_cpus=jobs):
+        # The first argument is large, and many calls share it.
+        shared = {id(first): first for first, *_ in calls.values()}
+        stored, remote = {key: ray.put(first) for key, first in shared.items()}, ray.remote(work)
+        pending = {remote.remote(stored[id(call[0])], *call[1:]): k for k, call in calls.items()}
+        while pending:
+            (finished,), _ = ray.wait(list(pending))
+            try:
+                yield pending.pop(finished), ray.get(finished)
+            except ray.exceptions.RayTaskError as error:
+                raise error.cause from error

@@ -25,9 +25,9 @@ MADE_UP = "shapes"
 """This table's kinds of task have nothing in common, so each counts as a family."""
 
 
-def budgeted(table: Table) -> Setup:
+def budgeted(table: Table, trials: float = FULL_TRIALS) -> Setup:
     steps = np.mean([len(row.curve) for row in table.rows if not row.diverged] or table.max_t)
-    return Setup(round(FULL_TRIALS * steps), pool=max(1, round(POOL_SHARE * len(table.rows))))
+    return Setup(round(trials * steps), pool=max(1, round(POOL_SHARE * len(table.rows))))
 
 
 def stop_only(table: Table) -> Setup:

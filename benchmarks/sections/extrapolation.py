@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dabo.benchmarks.baselines.lstm import train_lstm
 from dabo.benchmarks.baselines.power_laws import fit_power_law
 from dabo.benchmarks.bench import Bench
 from dabo.benchmarks.data.table import Table
@@ -18,7 +17,6 @@ from dabo.benchmarks.sections.accuracy import Outcomes
 from dabo.benchmarks.sections.curve_groups import GROUPS, difficulty_groups
 from dabo.extrapolation import extrapolate
 from dabo.forecast import Forecast
-from dabo.training.data.corpus import read_corpus
 from dabo.training.progress import progress_bar
 
 SHARES = (0.05, 0.1, 0.2, 0.3)
@@ -59,12 +57,6 @@ def _forecasters(bench: Bench) -> dict[str, Forecaster]:
         LAST_VALUE: lambda questions: [float(q.start[-1]) for q in questions],
         "Power law": lambda questions: [fit_power_law(q.start, q.to_step) for q in questions],
     }
-    if bench.corpus is not None:
-        tasks = [task for task in read_corpus([bench.corpus]) if task.source not in bench.unseen]
-        lstm = train_lstm(tasks, bench.runner.cache)
-        forecasters["LSTM"] = lambda questions: [
-            lstm.forecast(q.table.sign * q.start, q.to_step, q.table.sign) for q in questions
-        ]
     arms = bench.ablated(ARMS)
     return forecasters | {arm: partial(_network, model=path) for arm, path in arms.items()}
 

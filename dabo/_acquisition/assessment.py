@@ -87,7 +87,7 @@ class Assessor:
         anchors = [middle_anchor(untried, rows[state.ranking[0]], policy)]
         if (baseline := state.settings.baseline) is not None:
             anchors.append((rows[baseline], policy.baseline_pull * baseline_trust(state)))
-        return prior_weights(untried, anchors, np.count_nonzero(state.steps), policy)
+        return prior_weights(untried, anchors, len(state.ranking), policy)
 
     def _context(self, focus: int | None, rng: np.random.Generator) -> NDArray[np.int64]:
         state = self._state

@@ -106,13 +106,13 @@ class Candidates:
         return shortlist(new, self.rows(), self._state.ranking[:PARENTS], rng).tolist()
 
     def propose(self, rng: np.random.Generator) -> Proposals:
-        """Configurations that no trial has: variations on the best and the baseline, random ones."""
+        """New configurations: variations on the best trials and the baseline, and random ones."""
         if self.space is None or not self.unproposed:
             return Proposals([], self.encode([]))
         state, trials = self._state, self._state.trials
         self._tried.update(_identity(trial.sample) for trial in trials[self._identified :])
         self._identified = len(trials)
-        # Only trials that have run are varied: varying proposals would climb the forecaster's errors.
+        # Varying untested proposals too would climb the forecaster's errors, not the metric.
         drafts = self._variations(state.ranking[:PARENTS].tolist(), _PROPOSED // 2, rng)
         fading = min(1, SURVEY / (len(trials) or 1)) ** _GAP_DECAY
         baseline = [] if state.settings.baseline is None else [state.settings.baseline]

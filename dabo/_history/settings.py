@@ -23,7 +23,7 @@ class SearchSettings:
     seed: int | None = None
     max_t: int | None = None
     own_lengths: str | bool = False
-    """The key that holds each trial's own length, or True for a function. `max_t` is the longest."""
+    """The key that holds each trial's own length, or True for a function."""
     budget: int | None = None
     grace_period: int | None = None
     start_all: bool = False
@@ -62,7 +62,7 @@ class SearchSettings:
     """Constrained metrics have come after the report that they belong to."""
 
     # The user's own terms
-    metric: str | None = None
+    metric: str = ""
     time_attr: str = "training_iteration"
     offset: int = 0
     unit: int | float = 1

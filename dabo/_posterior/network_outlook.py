@@ -11,7 +11,7 @@ from dabo.policy import Floats
 
 
 class NetworkOutlook:
-    """Call it with gradients off. Targets are shares of a full trial, and margins are in spreads."""
+    """Call it with gradients off. Targets are in full trials, and margins in spreads."""
 
     def __init__(self, network: DAPFN, history: History, floors: Floats | float = -np.inf) -> None:
         """`floors` [searches] are the lowest losses that can be."""

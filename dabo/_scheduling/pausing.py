@@ -17,7 +17,7 @@ _REPORTS_BEFORE_WARNING = 50
 _CHECKPOINTS_PER_TRIAL = 3
 """A decision waits for the next checkpoint only if a trial has at least this many."""
 _UNPROVEN_REPORTS, _UNPROVEN_SHARE = 3, 0.25
-"""Until a function has shown that it loads, it is paused only within these reports or this share."""
+"""Until a function has shown that it loads, it pauses only within these reports or this share."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dabo._acquisition.assessment import PROPOSAL, Assessment
 from dabo._acquisition.rule import Choices, acquire
@@ -53,8 +52,10 @@ class Standings:
         self.hardest_constraints = improvement.hardest_constraints(choices.ends)
         feasible = [chance for chance, _ in self.hardest_constraints] or np.ones(len(trials))
         self.infeasible = np.less(feasible, policy.kill_chance) & (steps > 0)
-        self._too_few = np.count_nonzero(state.steps[~state.earlier]) < policy.first_trials
-        self.pays = budget.must_spend | (self._too_few & (steps == 0)) | self._within_allowance()
+        self._too_few = bool(np.count_nonzero(state.steps[~state.earlier]) < policy.first_trials)
+        affordable = self.acquisition.gain_efforts <= self._left
+        self.pays = budget.must_spend | (self._too_few & (steps == 0)) | affordable
+        """With no budget, whether the least gain from a row should cost less than is left."""
         self._has_searched = budget.committed >= policy.search_share * (settings.budget or 0)
         self.leader = self._unfinished_leader()
         """The leader's row, while it is owed the rest of its training."""
@@ -116,10 +117,6 @@ class Standings:
         undrawn = self._state.settings.undrawn
         return float(self._state.having("new").sum() + (undrawn or self._unproposed))
 
-    def _within_allowance(self) -> NDArray[np.bool_]:
-        """With no budget, whether the least gain from each row costs less than it may."""
-        return self.acquisition.gain_efforts <= max(self._left, 0.25)
-
     def _step_seconds(self) -> Floats | None:
         settings, assessment = self._state.settings, self.assessment
         if settings.seconds_left is None and not settings.switch_seconds:
@@ -177,7 +174,7 @@ class Standings:
 
     def _owed_to_rivals(self) -> float:
         """A job that is out may bring a new leader, which will need the rest of its steps."""
-        return max(map(self._unassigned, np.flatnonzero(self._running)), default=-math.inf)
+        return max(map(self._unassigned, np.flatnonzero(self._running).tolist()), default=-math.inf)
 
 
 _ENDLESS = 10**6

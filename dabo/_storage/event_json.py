@@ -10,8 +10,8 @@ from dabo._history.settings import SearchSettings
 from dabo._storage.migrations.settings import current_settings
 from dabo.decisions import Decision
 
-_KINDS = {
-    kind.kind: kind
+_KINDS: dict[str, Any] = {
+    vars(kind)["kind"]: kind
     for kind in vars(events).values()
     if isinstance(kind, type) and "kind" in vars(kind)
 }
@@ -35,8 +35,10 @@ def from_dict(stored: dict[str, Any]) -> events.Event:
     if kind is events.Configured:
         changes = current_settings(stored)
         checked = vars(_adapter(SearchSettings).validate_python(changes))
-        return kind({name: checked[name] for name in changes if name in checked}, time=time)
+        return events.Configured(
+            {name: checked[name] for name in changes if name in checked}, time=time
+        )
     if kind is events.Decided:
-        return kind(_adapter(Decision).validate_python(stored), time=time)
+        return events.Decided(_adapter(Decision).validate_python(stored), time=time)
     event: events.Event = _adapter(kind).validate_python(stored)
     return event

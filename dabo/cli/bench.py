@@ -25,8 +25,8 @@ def run(
     only: Annotated[
         str | None,
         Option(
-            help="Sections, with commas: regret, one_line, everyday, open_space, unseen, workers, "
-            "pool, ablation, calibration, extrapolation, stopping, survival, advice, speed. "
+            help="Sections, with commas: regret, one_line, everyday, open_space, "
+            "calibration, extrapolation, stopping, survival, advice, speed. "
             "[default: all]"
         ),
     ] = None,
@@ -51,9 +51,6 @@ def run(
     ] = None,
     ablation: Annotated[
         Path | None, Option(exists=True, file_okay=False, help="A folder of ablated networks.")
-    ] = None,
-    corpus: Annotated[
-        Path | None, Option(exists=True, help="Curve tables to train the LSTM baseline on.")
     ] = None,
     jobs: Annotated[int | None, Option(min=1, help="Replays at once. [default: all cores]")] = None,
     cache: Annotated[Path | None, Option(help="Finished replays. [default: OUT/cache]")] = None,
@@ -90,7 +87,6 @@ def run(
         forecasts=forecasts,
         model=model,
         ablation=ablation,
-        corpus=corpus,
     )
     everything: Figures = {}
     for figures in bench.run_sections(settings, sections):
@@ -100,6 +96,41 @@ def run(
         if not as_json:
             typer.echo(figures_text(figures))
     typer.echo(figures_json(everything) if as_json else f"Tables and plots are in {out}")
+
+
+def compare(
+    data: Annotated[list[Path], Argument(help="Folders of curve tables that name tuning tasks.")],
+    policy: Annotated[
+        str, Option(help="A policy's name, changes to its fields, or both: 'paper,growth=0.5'.")
+    ] = "default",
+    against: Annotated[str, Option(help="The policy to compare it with.")] = "default",
+    model: Annotated[
+        Path | None, Option(exists=True, dir_okay=False, help="Weights. [default: the bundled]")
+    ] = None,
+    against_model: Annotated[
+        Path | None, Option(exists=True, dir_okay=False, help="The same, for the other side.")
+    ] = None,
+    task: Annotated[
+        list[str] | None, Option(help="Suites or tasks (wildcards). [default: tuning]")
+    ] = None,
+    pools: Annotated[int, Option(min=2, help="Searches of each family, on each side.")] = 120,
+    trials: Annotated[float, Option(min=1, help="A search's budget, in full trials.")] = 10,
+    jobs: Annotated[int | None, Option(min=1, help="Processes. [default: all cores]")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
+) -> None:
+    """Compare two policies, or two sets of weights, in many quick simulated searches."""
+    from dabo.benchmarks import compare
+    from dabo.benchmarks.figures import figures_json, figures_text
+    from dabo.benchmarks.suites import read_suites, select_tasks
+
+    ours = compare.Arm(compare.parse_policy(policy), model and model.resolve())
+    theirs = compare.Arm(compare.parse_policy(against), against_model and against_model.resolve())
+    if ours == theirs:
+        raise DaboError("both sides are the same: give --policy, --against or a model")
+    suites = {name: tables for path in data for name, tables in read_suites(path).items()}
+    families = select_tasks(suites, task or ["tuning"])
+    figures = {"compare": compare.compare(families, (ours, theirs), pools, trials, jobs)}
+    typer.echo(figures_json(figures) if as_json else figures_text(figures))
 
 
 def fetch(
@@ -125,5 +156,6 @@ def register(app: typer.Typer) -> None:
         help="Write the published tables and plots. `dabo bench FOLDER` implies `run`.",
     )
     group.command()(run)
+    group.command()(compare)
     group.command()(fetch)
     app.add_typer(group, name="bench")

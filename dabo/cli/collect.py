@@ -53,16 +53,16 @@ def collect(
     if not everyday and (family or tasks):
         raise DaboError("--family and --tasks choose from the everyday suite: add --suite everyday")
 
+    from dabo.training.collect.catalogue import collect_problems
     from dabo.training.collect.everyday.suite import collect_suite
-    from dabo.training.collect.recorder import Recorder
     from dabo.training.pipeline.cluster import Cluster
 
     with Cluster(workers, gpu=False, address=address) as cluster:
         if everyday:
             counts = collect_suite(out.resolve(), cluster, family or (), tasks, runs, seed)
         else:
-            recorder = Recorder(runs or 128, steps or 50, seed)
-            counts = recorder.collect(problems or 36, out.resolve(), cluster)
+            sizes = problems or 36, runs or 128, steps or 50
+            counts = collect_problems(out.resolve(), cluster, *sizes, seed)
     if as_json:
         typer.echo(json.dumps({"path": str(out)} | counts, indent=2))
     else:

@@ -36,9 +36,10 @@ def read_tune(folder: Path, results: list[Path], study: str | None) -> Log:
 def _add_record(log: Log, experiment: Path) -> None:
     """A run under DABO says what it optimised, for how long, and how each trial ended."""
     record = read_record(experiment)
-    metric, mode, step, max_t = map(record.settings.get, ("metric", "mode", "time_attr", "max_t"))
-    log.stored = {"metric": str(metric), "mode": str(mode), "step": str(step)}
-    planned = {str(step): record.progress(max_t)} if isinstance(max_t, int) else {}
+    settings = record.settings
+    step, max_t = settings.time_attr, settings.max_t
+    log.stored = {"metric": settings.metric, "mode": settings.mode, "step": step}
+    planned = {step: record.progress(max_t)} if max_t else {}
     for trial in record.trials:
         if trial.reports and not trial.earlier and (name := Path(trial.folder).name) in log.stated:
             status = names.status(trial.fate or "running")

@@ -2,7 +2,6 @@ import json
 import shutil
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
 from dabo._storage.weights import bundled_path
@@ -51,14 +50,8 @@ def test_regret_reports_tuning_tasks_apart_and_refreshes_a_page(bench):
     assert written == {"regret.json", "regret.md", "regret.png", "regret-ranks.png"}
 
 
-def test_unseen_workers_pool_and_stopping(bench, suite_folder, tmp_path):
-    other = tmp_path / "kept-aside.parquet"
-    pd.read_parquet(suite_folder / "toy.parquet").query("task == 'second'").to_parquet(other)
-    sections = "unseen,workers,pool,stopping"
-    result = bench(sections, "--unseen", other, "--peers", "asha", "--task", "first")
-    assert {row["Suite"] for row in result["unseen"]} == {"kept-aside"}
-    assert result["workers"][0]["Seconds, 8 workers"] <= 12
-    assert [(row["Replays"], row["Steps"] < 300) for row in result["pool"]] == [(1, True)] * 2
+def test_stopping_is_measured_against_no_stopping(bench):
+    result = bench("stopping", "--peers", "asha", "--task", "first")
     stopping = {row["Stop rule"]: row["Times less compute"] for row in result["stopping"]}
     assert stopping["No stopping"] == 1
     assert set(stopping) == {"No stopping", "Optuna random + DA-LCE", "Optuna random + median"}
@@ -85,15 +78,6 @@ def test_survival_counts_the_steps_against_no_stopping(bench):
     dalce, _ = bench("survival", "--task", "first")["survival"]
     assert (dalce["Stop rule"], dalce["Best survives"]) == ("Optuna random + DA-LCE", 1)
     assert 0 < dalce["Share of steps"] < 1
-
-
-def test_arms_with_the_same_weights_and_rule_tie(bench, ablation):
-    rows = bench("ablation", "--ablation", ablation, "--budget", 14)["ablation"]
-    assert [row["Tasks"] for row in rows] == ["all (3)"] * 5 + ["hardest third (1)"] * 5
-    areas = [row["Area"]["mean"] for row in rows[:5]]
-    assert areas[0] == areas[1] == areas[2]
-    assert areas[3] == areas[4]
-    assert rows[4]["Area: share saved"]["mean"] == pytest.approx(1 - areas[4] / areas[0])
 
 
 def test_forecasts_are_scored_beside_their_baselines(bench, ablation):

@@ -3,14 +3,12 @@ import math
 import numpy as np
 import pytest
 
-from dabo.benchmarks.baselines import lstm
 from dabo.benchmarks.baselines.power_laws import EXPONENTS, ensemble_forecasts, fit_power_law
 from dabo.benchmarks.data.table import Row, Table
 from dabo.benchmarks.sections.accuracy import Outcomes
 from dabo.benchmarks.sections.calibration import draw_history, study_forecasts
 from dabo.benchmarks.sections.curve_groups import difficulty_groups
 from dabo.forecast import Forecast
-from dabo.training.data.corpus import read_corpus
 
 
 def test_scores_match_figures_worked_out_by_hand():
@@ -46,15 +44,6 @@ def test_the_ensemble_beats_the_last_value_on_power_laws(make_table):
     truths = [row.curve[-1] for row in table.rows]
     last = Outcomes.of([row.curve[5] for row in table.rows], truths)
     assert Outcomes.of(forecasts, truths).capped_mape < 0.5 * last.capped_mape
-
-
-def test_the_lstm_learns_a_corpus(suite_folder, make_table, tmp_path, monkeypatch):
-    monkeypatch.setattr(lstm, "EXAMPLES", 1000)
-    monkeypatch.setattr(lstm, "UPDATES", 150)
-    network = lstm.train_lstm(read_corpus([suite_folder]), tmp_path)
-    curves = [row.curve for row in make_table(20, 10, seed=9).rows]
-    forecasts = [network.forecast(curve[:2], 10, sign=-1) for curve in curves]
-    assert Outcomes.of(forecasts, [-curve[-1] for curve in curves]).capped_mape < 0.2
 
 
 def test_smooth_progress_is_easy_and_noise_is_hard():

@@ -14,9 +14,9 @@ from dabo.training.collect.everyday import finetuning, suite
 from dabo.training.collect.everyday.descent import CohortOptimiser
 from dabo.training.collect.everyday.layers import CohortLinear
 from dabo.training.collect.everyday.schedules import learning_rates
-from dabo.training.collect.everyday.space import sample_config
 from dabo.training.collect.everyday.suite import FAMILIES
 from dabo.training.collect.everyday.transformer import CONTEXT, CharacterModel
+from dabo.training.collect.space import sample_config
 from dabo.training.data.corpus import read_corpus
 
 CURVES = Path(__file__).parents[2] / "curves"

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from dabo.training.collect.workload import Config, log_uniform
+from dabo.training.collect.space import Config, logarithmic, uniform
 
 
 class PolicySearch:
@@ -17,16 +17,14 @@ class PolicySearch:
 
     def __init__(self, rng: np.random.Generator) -> None:
         self.episode_limit = int(rng.choice([60, 100]))
-        self.name = f"search_cartpole_{rng.integers(16**4):04x}"
-
-    def sample(self, rng: np.random.Generator) -> Config:
-        return {
-            "step_size": log_uniform(rng, 0.002, 3.0),
-            "noise": log_uniform(rng, 0.02, 3.0),
-            "directions": int(rng.integers(1, 4)),
+        self.name = "search_cartpole"
+        self.space = {
+            "step_size": logarithmic(0.002, 3.0),
+            "noise": logarithmic(0.02, 3.0),
+            "directions": uniform(1, 3),
         }
 
-    def train(self, config: Config, seed: int) -> Iterator[dict[str, float]]:
+    def train(self, config: Config, seed: int) -> Iterator[list[float]]:
         rng = np.random.default_rng(seed)
         env = gymnasium.make("CartPole-v1", max_episode_steps=self.episode_limit)
         env.reset(seed=seed)
@@ -45,7 +43,7 @@ class PolicySearch:
             returns = np.array([[play(policy + nudge), play(policy - nudge)] for nudge in nudges])
             gains = (returns[:, 0] - returns[:, 1]) / self.episode_limit
             policy = policy + config["step_size"] * gains @ directions
-            yield {"return": float(returns.mean())}
+            yield [returns.mean()]
 
 
 class QLearning:
@@ -53,29 +51,28 @@ class QLearning:
 
     def __init__(self, rng: np.random.Generator) -> None:
         self.environment = str(rng.choice(["FrozenLake-v1", "CliffWalking-v1"]))
-        self.name = f"q_{self.environment[:-3].lower()}_{rng.integers(16**4):04x}"
-
-    def sample(self, rng: np.random.Generator) -> Config:
-        return {
-            "lr": log_uniform(rng, 0.005, 1.0),
-            "discount": round(1 - log_uniform(rng, 0.005, 0.5), 4),
-            "exploration": log_uniform(rng, 0.01, 0.8),
-            "exploration_decay": round(rng.uniform(0.85, 1.0), 3),
+        self.name = f"q_{self.environment[:-3].lower()}"
+        self.space = {
+            "lr": logarithmic(0.005, 1.0),
+            "one_minus_discount": logarithmic(0.005, 0.5),
+            "exploration": logarithmic(0.01, 0.8),
+            "exploration_decay": uniform(0.85, 1.0),
         }
 
-    def train(self, config: Config, seed: int) -> Iterator[dict[str, float]]:
+    def train(self, config: Config, seed: int) -> Iterator[list[float]]:
         rng = np.random.default_rng(seed)
         env: Any = gymnasium.make(self.environment, max_episode_steps=100)
         values = 0.01 * rng.random((env.observation_space.n, env.action_space.n))
+        discount = 1 - config["one_minus_discount"]
         state, exploration = env.reset(seed=seed)[0], config["exploration"]
         while True:
             rewards = []
             for explore in rng.random(300) < exploration:
                 action = int(rng.integers(values.shape[1]) if explore else values[state].argmax())
                 following, reward, ended, timed_out, _ = env.step(action)
-                target = reward + (0 if ended else config["discount"] * values[following].max())
+                target = reward + (0 if ended else discount * values[following].max())
                 values[state, action] += config["lr"] * (target - values[state, action])
                 state = env.reset()[0] if ended or timed_out else following
                 rewards.append(reward)
             exploration *= config["exploration_decay"]
-            yield {"reward": float(np.mean(rewards))}
+            yield [float(np.mean(rewards))]

@@ -1,17 +1,25 @@
 """The numbered tuning problems that `dabo collect` works through."""
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from dabo.training.collect.agents import PolicySearch, QLearning
 from dabo.training.collect.boosting import Boosting
+from dabo.training.collect.family import WorkloadFamily
 from dabo.training.collect.networks import Perceptron, Recurrent
-from dabo.training.collect.workload import Workload, record_run
+from dabo.training.collect.recorder import Recorder
+from dabo.training.collect.space import Config
+from dabo.training.data.tables import read_parquet
+from dabo.training.pipeline.cluster import Cluster, part_paths
+from dabo.training.pipeline.stamps import stamp
 
 _NETWORKS = (Perceptron, Perceptron, Recurrent, Perceptron, Perceptron)
-ROTATION: tuple[Callable[[np.random.Generator], Workload], ...] = (
+ROTATION: tuple[type[Perceptron | Recurrent | Boosting | PolicySearch | QLearning], ...] = (
     *(Perceptron, Boosting, Recurrent, PolicySearch),
     *_NETWORKS,
     QLearning,
@@ -22,7 +30,27 @@ ROTATION: tuple[Callable[[np.random.Generator], Workload], ...] = (
 )
 
 
-def record_problem(number: int, runs: int, steps: int, seed: int) -> pd.DataFrame:
-    """Train `runs` random configurations of one problem, and return their curve table."""
-    workload = ROTATION[number % len(ROTATION)](np.random.default_rng([seed, number]))
-    return pd.DataFrame([row for run in range(runs) for row in record_run(workload, run, steps)])
+def _problem(steps: int, seed: int, number: int) -> tuple[WorkloadFamily, int]:
+    """A family of one task. The generator picks the workload's variant."""
+    rng = np.random.default_rng([seed, number])
+    workload = ROTATION[number % len(ROTATION)](rng)
+    (metric, mode), *others = workload.modes.items()
+
+    def train(configs: Sequence[Config]) -> Iterator[np.ndarray]:
+        reports = workload.train(configs[0], int(rng.integers(2**31)))
+        return (np.array([values]) for values in islice(reports, steps))
+
+    kinds = (f"{rng.integers(16**4):04x}",)
+    named = workload.name, metric, mode, workload.space
+    return WorkloadFamily(*named, lambda *_: train, kinds, cohort=1, more_metrics=dict(others)), 0
+
+
+def collect_problems(
+    out: Path, cluster: Cluster, problems: int, runs: int, steps: int, seed: int
+) -> dict[str, float]:
+    """Record the problems that `out` lacks, and count what it then holds."""
+    stamp(out, {"runs": runs, "steps": steps, "seed": seed}, "--out")
+    paths = part_paths(out, problems)
+    Recorder(partial(_problem, steps, seed), runs, seed).record(cluster, paths)
+    rows = pd.concat([read_parquet(path).to_pandas() for path in paths])
+    return {"problems": problems, "tasks": rows["task"].nunique(), "curves": len(rows)}

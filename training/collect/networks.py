@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dabo.training.collect.data import Split, draw_classification
-from dabo.training.collect.workload import Config, log_uniform
+from dabo.training.collect.space import Config, Domain, choice, logarithmic, uniform
 
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "gelu": nn.GELU}
 CELLS = {"rnn": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}
@@ -33,28 +33,27 @@ class NetworkWorkload:
     def build(self, config: Config) -> nn.Module:
         raise NotImplementedError
 
-    def sample_optimiser(self, rng: np.random.Generator) -> Config:
-        typical_rate = 0.03 if self.optimiser == "sgd" else 0.003
+    def optimiser_space(self, scale: float = 1) -> dict[str, Domain]:
+        typical_rate = scale * (0.03 if self.optimiser == "sgd" else 0.003)
         reach = 1000 if self.wide else 25
-        config = {
-            "lr": log_uniform(rng, typical_rate / reach, typical_rate * reach),
-            "momentum": round(1 - log_uniform(rng, 0.01, 0.9), 4),
-            "weight_decay": log_uniform(rng, 1e-6, 3.0 if self.wide else 0.05),
+        space = {
+            "lr": logarithmic(typical_rate / reach, typical_rate * reach),
+            "one_minus_momentum": logarithmic(0.01, 0.9),
+            "weight_decay": logarithmic(1e-6, 3.0 if self.wide else 0.05),
         }
-        if self.optimiser == "adam" and self.wide:
-            config["beta2"] = round(1 - log_uniform(rng, 1e-4, 0.5), 6)
-            config["eps"] = log_uniform(rng, 1e-9, 10.0)
-        return config
+        adam = {"one_minus_beta2": logarithmic(1e-4, 0.5), "eps": logarithmic(1e-9, 10.0)}
+        return space | adam if self.optimiser == "adam" and self.wide else space
 
     def build_optimiser(self, model: nn.Module, config: Config) -> torch.optim.Optimizer:
         shared = {"lr": config["lr"], "weight_decay": config["weight_decay"], "fused": True}
+        momentum = 1 - config["one_minus_momentum"]
         if self.optimiser == "sgd":
-            return torch.optim.SGD(model.parameters(), momentum=config["momentum"], **shared)
-        betas = (config["momentum"], config.get("beta2", 0.999))
+            return torch.optim.SGD(model.parameters(), momentum=momentum, **shared)
+        betas = (momentum, 1 - config.get("one_minus_beta2", 0.001))
         eps = config.get("eps", 1e-8)
         return torch.optim.Adam(model.parameters(), betas=betas, eps=eps, **shared)
 
-    def train(self, config: Config, seed: int) -> Iterator[dict[str, float]]:
+    def train(self, config: Config, seed: int) -> Iterator[list[float]]:
         torch.manual_seed(seed)
         model = self.build(config)
         optimiser = self.build_optimiser(model, config)
@@ -72,28 +71,23 @@ class NetworkWorkload:
             yield self.validate(model)
 
     @torch.no_grad()
-    def validate(self, model: nn.Module) -> dict[str, float]:
+    def validate(self, model: nn.Module) -> list[float]:
         logits = model.eval()(torch.from_numpy(self.data.valid_inputs))
         labels = torch.from_numpy(self.data.valid_labels)
-        return {
-            "val_loss": functional.cross_entropy(logits, labels).item(),
-            "val_accuracy": (logits.argmax(1) == labels).float().mean().item(),
-        }
+        accuracy = (logits.argmax(1) == labels).float().mean().item()
+        return [functional.cross_entropy(logits, labels).item(), accuracy]
 
 
 class Perceptron(NetworkWorkload):
     def __init__(self, rng: np.random.Generator) -> None:
         super().__init__(draw_classification(rng), rng, examples_per_step=256)
-        self.activations = list(ACTIVATIONS) if rng.random() < 0.4 else ["relu"]
-        self.name = f"mlp_{self.data.name}_{self.optimiser}_{rng.integers(16**4):04x}"
-
-    def sample(self, rng: np.random.Generator) -> Config:
-        return self.sample_optimiser(rng) | {
-            "batch_size": round(log_uniform(rng, 24, 256)),
-            "layers": int(rng.integers(1, 4)),
-            "width": round(log_uniform(rng, 12, 96)),
-            "dropout": round(rng.uniform(0, 0.7), 2),
-            "activation": str(rng.choice(self.activations)),
+        self.name = f"mlp_{self.data.name}_{self.optimiser}"
+        self.space = self.optimiser_space() | {
+            "batch_size": logarithmic(24, 256),
+            "layers": uniform(1, 3),
+            "width": logarithmic(12, 96),
+            "dropout": uniform(0.0, 0.7),
+            "activation": choice(*(ACTIVATIONS if rng.random() < 0.4 else ["relu"])),
         }
 
     def build(self, config: Config) -> nn.Module:
@@ -129,12 +123,9 @@ class Recurrent(NetworkWorkload):
         super().__init__(data, rng, examples_per_step=192)
         self.wide = bool(rng.random() < 0.7)
         self.cell = str(rng.choice(list(CELLS)))
-        self.name = f"{self.cell}_{self.optimiser}_{rng.integers(16**4):04x}"
-
-    def sample(self, rng: np.random.Generator) -> Config:
-        config = self.sample_optimiser(rng)
-        config["lr"] = float(f"{5 * config['lr']:.3g}")  # embeddings need larger steps
-        return config | {"batch_size": 64, "width": round(log_uniform(rng, 8, 24))}
+        self.name = f"{self.cell}_{self.optimiser}"
+        sizes = {"batch_size": choice(64), "width": logarithmic(8, 24)}
+        self.space = self.optimiser_space(5) | sizes  # embeddings need larger steps
 
     def build(self, config: Config) -> nn.Module:
         return Reader(self.cell, self.vocabulary, config["width"])

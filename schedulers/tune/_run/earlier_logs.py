@@ -81,7 +81,7 @@ def _of_record(record: Record, step: str, settings: Settings) -> list[EarlierTri
     rows: dict[int, list[Row]] = defaultdict(list)
     for event in record.events:
         if isinstance(event, Reported) and not record.trials[event.trial].earlier:
-            own = {step: record.progress(event.step), settings.metric: event.value}
+            own = {step: record.progress(event.step), str(settings.metric): event.value}
             rows[event.trial].append(own | (event.result or {}))
     trials = ((record.trials[index], rows[index]) for index in sorted(rows))
     return [EarlierTrial(trial.folder or trial.name, trial.config, own) for trial, own in trials]

@@ -7,10 +7,9 @@ import torch
 from torch import nn
 
 from dabo.training.collect.everyday.descent import SupervisedTask
-from dabo.training.collect.everyday.family import TrainRuns, WorkloadFamily
 from dabo.training.collect.everyday.layers import perceptron
-from dabo.training.collect.everyday.space import choice, logarithmic
-from dabo.training.collect.workload import Config
+from dabo.training.collect.family import TrainRuns, WorkloadFamily
+from dabo.training.collect.space import Config, choice, logarithmic
 
 EXAMPLES = 20_000
 BITS = {"parity3": (3, 44, 56), "parity4": (4, 23, 29)}

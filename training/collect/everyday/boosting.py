@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from sklearn import datasets
 
-from dabo.training.collect.everyday.family import TrainRuns, WorkloadFamily
-from dabo.training.collect.everyday.space import logarithmic, uniform
-from dabo.training.collect.workload import Config
+from dabo.training.collect.family import TrainRuns, WorkloadFamily
+from dabo.training.collect.space import Config, logarithmic, uniform
 
 EXAMPLES = 1200
 

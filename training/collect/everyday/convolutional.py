@@ -9,10 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dabo.training.collect.everyday.descent import SupervisedTask
-from dabo.training.collect.everyday.family import TrainRuns, WorkloadFamily
 from dabo.training.collect.everyday.layers import CohortLinear, accuracy, dropout, per_run
-from dabo.training.collect.everyday.space import choice, logarithmic, uniform
-from dabo.training.collect.workload import Config
+from dabo.training.collect.family import TrainRuns, WorkloadFamily
+from dabo.training.collect.space import Config, choice, logarithmic, uniform
 
 SIDE, CLASSES, EXAMPLES = 8, 10, 1797
 

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from dabo.training.collect.everyday.layers import cross_entropy, per_run
 from dabo.training.collect.everyday.schedules import learning_rates
-from dabo.training.collect.workload import Config
+from dabo.training.collect.space import Config
 
 
 class CohortOptimiser:

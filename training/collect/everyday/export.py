@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dabo._storage.atomic import replacing
-from dabo.training.collect.everyday.family import WorkloadFamily
+from dabo.training.collect.family import WorkloadFamily
 from dabo.training.data.tables import read_parquet
 
 DROPPED_BITS = 8

@@ -15,11 +15,10 @@ from torch.nn import functional
 
 from dabo.errors import DaboError
 from dabo.training.collect.everyday.descent import SupervisedTask
-from dabo.training.collect.everyday.family import TrainRuns, WorkloadFamily
 from dabo.training.collect.everyday.layers import CohortLinear, dropout, per_run
-from dabo.training.collect.everyday.space import choice, logarithmic, uniform
 from dabo.training.collect.everyday.text import docstrings, source_files
-from dabo.training.collect.workload import Config
+from dabo.training.collect.family import TrainRuns, WorkloadFamily
+from dabo.training.collect.space import Config, choice, logarithmic, uniform
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 TRAINING, VALIDATION, TOKENS = 192, 160, 24

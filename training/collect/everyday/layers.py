@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from dabo.training.collect.everyday.space import column
-from dabo.training.collect.workload import Config
+from dabo.training.collect.space import Config, column
 
 
 class CohortLinear(nn.Module):

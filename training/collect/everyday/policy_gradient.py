@@ -10,11 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dabo.training.collect.everyday.descent import descend
-from dabo.training.collect.everyday.family import TrainRuns, WorkloadFamily
 from dabo.training.collect.everyday.layers import per_run, perceptron
 from dabo.training.collect.everyday.returns import RecentReturns
-from dabo.training.collect.everyday.space import choice, logarithmic, uniform
-from dabo.training.collect.workload import Config
+from dabo.training.collect.family import TrainRuns, WorkloadFamily
+from dabo.training.collect.space import Config, choice, logarithmic, uniform
 
 ENVIRONMENTS, MOVES_PER_STEP, EPISODE_LIMIT = 6, 96, 1000
 TYPICAL_STATE = np.array([1.0, 1.0, 0.1, 1.0], np.float32)

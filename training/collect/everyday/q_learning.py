@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv, generate_random_map
 
-from dabo.training.collect.everyday.family import TrainRuns, WorkloadFamily
 from dabo.training.collect.everyday.returns import RecentReturns
-from dabo.training.collect.everyday.space import column, logarithmic, uniform
-from dabo.training.collect.workload import Config
+from dabo.training.collect.family import TrainRuns, WorkloadFamily
+from dabo.training.collect.space import Config, column, logarithmic, uniform
 
 MOVES_PER_STEP, EPISODE_LIMIT, MOVE_COST = 400, 100, 0.002
 LAKES = {"small": (5, 0.2), "slippery": (6, 0.35), "large": (8, 0.1)}

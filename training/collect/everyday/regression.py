@@ -9,10 +9,9 @@ from sklearn.preprocessing import scale
 from torch import nn
 
 from dabo.training.collect.everyday.descent import SupervisedTask
-from dabo.training.collect.everyday.family import TrainRuns, WorkloadFamily
 from dabo.training.collect.everyday.layers import perceptron, squared_error
-from dabo.training.collect.everyday.space import choice, logarithmic, uniform
-from dabo.training.collect.workload import Config
+from dabo.training.collect.family import TrainRuns, WorkloadFamily
+from dabo.training.collect.space import Config, choice, logarithmic, uniform
 
 EXAMPLES = 2000
 

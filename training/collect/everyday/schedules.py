@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dabo.training.collect.workload import Config
+from dabo.training.collect.space import Config
 
 ONE_CYCLE_RISE = 0.3
 COOLDOWN = 0.2

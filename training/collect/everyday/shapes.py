@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.stats import rankdata
 
-from dabo.training.collect.everyday.family import TrainRuns, WorkloadFamily
-from dabo.training.collect.everyday.space import column, uniform
-from dabo.training.collect.workload import Config
+from dabo.training.collect.family import TrainRuns, WorkloadFamily
+from dabo.training.collect.space import Config, column, uniform
 
 STEPS = 40
 KINDS = ("flat_start", "late_crossing", "noise", "ties")

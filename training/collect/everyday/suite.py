@@ -1,7 +1,7 @@
 """The suite's families, and their recording in parts, one for each task."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -19,10 +19,9 @@ from dabo.training.collect.everyday import (
     transformer,
 )
 from dabo.training.collect.everyday.export import write_family, write_index
-from dabo.training.collect.everyday.family import WorkloadFamily
-from dabo.training.collect.recorder import KIND
-from dabo.training.data.tables import write_table
-from dabo.training.pipeline.cluster import Cluster, PartMaker
+from dabo.training.collect.family import WorkloadFamily
+from dabo.training.collect.recorder import Recorder
+from dabo.training.pipeline.cluster import Cluster
 from dabo.training.pipeline.stamps import stamp
 
 _MODULES = (
@@ -30,22 +29,6 @@ _MODULES = (
     *(boosting, convolutional, finetuning, transformer),
 )
 FAMILIES: dict[str, WorkloadFamily] = {module.FAMILY.name: module.FAMILY for module in _MODULES}
-
-
-@dataclass(frozen=True)
-class TaskRecorder:
-    tasks: Sequence[tuple[str, int]]
-    """Each part's family, and its task's number there."""
-    runs: int | None
-    seed: int
-
-    def write_part(self, part: int, path: Path) -> None:
-        name, number = self.tasks[part]
-        family = FAMILIES[name]
-        write_table(path, KIND, family.record(number, self.runs or family.runs, self.seed))
-
-    def maker(self) -> PartMaker:
-        return self.write_part
 
 
 def collect_suite(
@@ -62,7 +45,7 @@ def collect_suite(
     wanted.sort(key=lambda task: task[1])  # a recording that is cut short still has every family
     stamp(out, {"suite": "everyday", "runs": runs, "seed": seed}, "--out")
     paths = [_part_paths(out, FAMILIES[name])[number] for name, number in wanted]
-    cluster.make_parts("collecting", TaskRecorder(wanted, runs, seed).maker, paths)
+    Recorder(partial(_task, wanted), runs, seed).record(cluster, paths)
     parts = {
         name: recorded
         for name, family in FAMILIES.items()
@@ -71,6 +54,10 @@ def collect_suite(
     curves = sum(write_family(out, FAMILIES[name], paths) for name, paths in parts.items())
     write_index(out, [FAMILIES[name] for name in parts])
     return {"families": len(parts), "tasks": sum(map(len, parts.values())), "curves": curves}
+
+
+def _task(wanted: Sequence[tuple[str, int]], part: int) -> tuple[WorkloadFamily, int]:
+    return FAMILIES[wanted[part][0]], wanted[part][1]
 
 
 def _part_paths(out: Path, family: WorkloadFamily) -> list[Path]:

@@ -6,14 +6,13 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 import torch
 
-from dabo.training.collect.everyday.space import Domain, sample_config
-from dabo.training.collect.workload import Config
+from dabo.training.collect.space import Config, Domain, sample_config
 
 TrainRuns = Callable[[Sequence[Config]], Iterator[np.ndarray]]
 """Trains a cohort of runs side by side to their end, and yields their values after each step."""
@@ -37,6 +36,8 @@ class WorkloadFamily:
     """A package from the `collect` extra."""
     report_only: bool = False
     real: bool = True
+    more_metrics: Mapping[str, str] = field(default_factory=dict)
+    """With their modes. Values are then [runs, metrics], and each metric makes a task."""
 
     @property
     def tasks(self) -> list[str]:
@@ -57,13 +58,25 @@ class WorkloadFamily:
             train = self.make_task(self.kinds[number], task_rng)
             for cohort in self._cohorts(configs):
                 start = time.process_time()
-                curves = np.array(list(train([configs[run] for run in cohort])), np.float32).T
-                seconds = float(f"{(time.process_time() - start) / curves.size:.2g}")
-                curves[~np.logical_and.accumulate(np.isfinite(curves), axis=1)] = np.nan
-                for run, curve in zip(cohort, curves, strict=True):
-                    rows[run] = (json.dumps(configs[run]), curve, np.full_like(curve, seconds))
+                values = np.array(list(train([configs[run] for run in cohort])), np.float32)
+                curves = np.atleast_3d(values).transpose(1, 2, 0)  # [runs, metrics, steps]
+                seconds = float(f"{(time.process_time() - start) / curves[:, 0].size:.2g}")
+                finite = np.isfinite(curves).all(1, keepdims=True)
+                curves = np.where(np.logical_and.accumulate(finite, -1), curves, np.nan)
+                for run, own in zip(cohort, curves, strict=True):
+                    rows[run] = (json.dumps(configs[run]), own, np.full_like(own[0], seconds))
         table = pd.DataFrame(map(rows.get, range(runs)), columns=["config", "curve", "seconds"])
-        return table.assign(task=task, metric=self.metric, mode=self.mode)
+        return pd.concat(
+            table.assign(
+                curve=[own[index] for own in table["curve"]],
+                task=f"{task}_{metric}" if self.more_metrics else task,
+                metric=metric,
+                mode=mode,
+            )
+            for index, (metric, mode) in enumerate(
+                {self.metric: self.mode, **self.more_metrics}.items()
+            )
+        ).reset_index(drop=True)
 
     def _cohorts(self, configs: Sequence[Config]) -> Iterator[list[int]]:
         alike = defaultdict(list)

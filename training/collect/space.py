@@ -1,12 +1,12 @@
 """Search spaces, in the form that `suites.json` gives them, and sampling from them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from dabo.training.collect.workload import Config, log_uniform
-
+Config = dict[str, Any]
 Domain = dict[str, Any]
 
 
@@ -37,7 +37,7 @@ def _sample(domain: Domain, rng: np.random.Generator) -> Any:
         return domain["choices"][rng.integers(len(domain["choices"]))]
     low, high = domain["low"], domain["high"]
     if domain.get("log"):
-        value = log_uniform(rng, low, high)
+        value = float(f"{math.exp(rng.uniform(math.log(low), math.log(high))):.3g}")
         return round(value) if domain.get("int") else value
     if domain.get("int"):
         return int(rng.integers(low, high + 1))
