@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import yaml
 
 from dabo._posterior.forecaster import network_at
 from dabo.benchmarks.data.table import Table
@@ -29,11 +28,11 @@ def parse_policy(text: str) -> Policy:
     """A name, changes to its fields, or both, with commas: `paper,growth=0.5`."""
     parts = [part.strip().partition("=") for part in text.split(",")]
     policy = policy_named(next((name for name, equals, _ in parts if not equals), "default"))
-    known = [field.name for field in fields(policy)]
-    changes = {name.strip(): yaml.safe_load(value) for name, equals, value in parts if equals}
-    for name, value in changes.items():
-        if name not in known or not isinstance(value, int | float):
-            raise DaboError(f"{name}={value} must set one of {', '.join(known)} to a number")
+    kinds = {field.name: int if field.type is int else float for field in fields(policy)}
+    try:
+        changes: Any = {n.strip(): kinds[n.strip()](value) for n, equals, value in parts if equals}
+    except (KeyError, ValueError):
+        raise DaboError(f"{text!r} must set one of {', '.join(kinds)} to a number") from None
     return replace(policy, **changes)
 
 

@@ -64,6 +64,8 @@ class Policy:
     """So many start before any goes on."""
     search_share: float = 0.3
     """Of the budget, what goes to the search before any is held back to finish the leader."""
+    contender_chance: float = 0.25
+    """With no budget, a started trial with this chance to win goes on, whatever it costs."""
     kill_chance: float = 0.001
     """Below this chance to win, a trial is killed although it could wait..."""
     reports_before_kill: int = 3

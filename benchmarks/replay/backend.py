@@ -53,8 +53,12 @@ class SimulatedBackend:
             np.random.default_rng(self.state.settings.seed).shuffle(self._order)
         self._on_workers: dict[int, tuple[int, int]] = {}
         """By row: its trial, and the step at which it was given its worker."""
-        if baseline is not None:
+        if baseline is not None and space:
             self.create(self._search.add_baseline(baseline))
+        elif baseline is not None:  # it is one of the rows
+            while self.draw():
+                pass
+            self._search.add_baseline(baseline)
 
     @property
     def exhausted(self) -> bool:

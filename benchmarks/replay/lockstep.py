@@ -89,9 +89,9 @@ class TableSearch:
         row = (
             rows[np.where(eligible, scores, -1).argmax()] if eligible.any() else self.open.argmax()
         )
-        leader, job = self._bests.argmin(), self._stop(row) - self.steps[row]
+        leader, job = int(self._bests.argmin()), self._stop(int(row)) - self.steps[row]
         crowded_out = searched and self.open[leader] and self.left - job < to_go[leader]
-        self._run(leader if crowded_out else row)
+        self._run(leader if crowded_out else int(row))
 
     def _stop(self, row: int) -> int:
         return int(self.timeline.next_stop(self.steps[row], self._policy.growth))
@@ -107,7 +107,7 @@ class TableSearch:
 
 
 def run_in_lock_step(searches: Sequence[TableSearch], network: DAPFN, policy: Policy) -> None:
-    """Those with the fewest started trials go first, so that they catch up and batches stay full."""
+    """Those with the fewest started trials go first: they catch up, and batches stay full."""
     rng = np.random.default_rng(0)
     while live := [search for search in searches if not search.over]:
         shapes = [(s.timeline.length, s.encoded.shape[1], s.context_size) for s in live]

@@ -54,6 +54,7 @@ class Standings:
         self.infeasible = np.less(feasible, policy.kill_chance) & (steps > 0)
         self._too_few = bool(np.count_nonzero(state.steps[~state.earlier]) < policy.first_trials)
         affordable = self.acquisition.gain_efforts <= self._left
+        affordable |= (steps > 0) & (self.win_chances >= policy.contender_chance)
         self.pays = budget.must_spend | (self._too_few & (steps == 0)) | affordable
         """With no budget, whether the least gain from a row should cost less than is left."""
         self._has_searched = budget.committed >= policy.search_share * (settings.budget or 0)

@@ -30,6 +30,7 @@ def follows_from_config(function: Callable[..., Any]) -> bool:
     argument = code.co_varnames[inspect.ismethod(function)]
     loads = (each.argval for each in dis.get_instructions(code) if "LOAD" in each.opname)
     reads = any(argument in (load if isinstance(load, tuple) else [load]) for load in loads)
+    reads |= argument in code.co_cellvars  # an inner function or comprehension does
     return reads and not any(map(_DRAWS.search, code.co_names + code.co_freevars))
 
 

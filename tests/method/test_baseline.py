@@ -71,4 +71,10 @@ def test_the_lean_ends_when_others_do_better(toy, others, leans):
     study.tell(study.baseline.trial, 1, 0.5)
     for trial in range(6):
         study.tell(trial, 1, others)
-    assert (baseline_trust(study.record, study.policy) > 0) == leans
+    assert (baseline_trust(study.record) > 0) == leans
+
+
+def test_off_the_grid_it_keeps_its_derived_keys():
+    floor = tune.sample_from(lambda config: config["net"]["lr"] / 10)
+    space = {"net": {"lr": tune.choice([0.1, 0.01])}, "floor": floor}
+    assert Study(space, max_t=2, baseline={"net": {"lr": 0.004}}).baseline.config["floor"] == 0.0004

@@ -92,7 +92,7 @@ def test_the_descriptor_has_192_numbers_whose_norms_are_the_hardness():
 def test_a_rougher_landscape_gets_a_shorter_horizon(policy):
     smooth, rough = (
         POLICIES[policy]
-        .horizons(1000, hardness(Difficulty.of(history).config).numpy(), np.random.default_rng(0))
+        .horizons(hardness(Difficulty.of(history).config).numpy(), np.random.default_rng(0))
         .mean()
         for history in (landscape(0), landscape(2))
     )

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from ray import tune
 
+from dabo._history.events import Started
 from dabo._history.state import State
 from dabo._posterior.forecaster import NetworkPosterior
-from dabo._scheduling.budget import Timing
+from dabo._scheduling import driver
 from dabo._scheduling.pausing import Result
 from dabo._scheduling.search import Search
 from dabo._space.space import Space
@@ -92,9 +93,12 @@ def test_a_checkpoint_only_at_the_end_does_not_prevent_kills():
 @pytest.mark.parametrize("every", [1, 0], ids=["pausing", "stop-only"])
 def test_optuna_1447_one_bad_report_is_not_fatal(every):
     def loss(x, step):
-        return loss_at(x, step) + 5 * (x == 0.3 and step == 4)
+        return loss_at(x, step) + 50 * (x == 0.3 and step == 4)
 
-    ran = run([row(x, loss) for x in (0.7, 0.3, 0.6, 0.8, 0.9)], every=every, start_all=True)
+    # The baseline is finished first, so the other is not spared for being the leader.
+    rows = [row(x, loss) for x in (0.6, 0.3)]
+    ran = run(rows, every=every, baseline={"x": 0.6})
+    assert 4 in [decision.step for decision in ran.record.decisions if decision.trial == 1]
     assert ran.record.best()[0].config == {"x": 0.3}
 
 
@@ -158,9 +162,9 @@ def test_a_trial_whose_first_job_was_lost_in_a_crash_still_gets_a_report():
         search.add({"x": x})
     search.tell(0, 1, 1.0, None)
     search.claim(2)
-    search.log("start", trial=2)
+    search.log(Started(2))
     search.give_back(2, failed=False)
-    assert search.ask(Timing()) == 2
+    assert search.ask() == 2
     assert search.state.decisions[-1].reason == "it must get one report"
 
 
@@ -191,9 +195,9 @@ def test_an_endless_pool_grows_with_the_trials_that_have_started():
     assert 400 < ran.fates["never started"] <= 480
 
 
-def test_a_large_pool_is_drawn_as_its_samples_start():
-    policy = replace(POLICIES["default"], largest_pool=16)
-    ran = run(samples(100), 60, policy=policy)
+def test_a_large_pool_is_drawn_as_its_samples_start(monkeypatch):
+    monkeypatch.setattr(driver, "LARGEST_POOL", 16)
+    ran = run(samples(100), 60)
     assert 16 < len(ran.record.trials) <= 16 + len(set(ran.order))
 
 
@@ -223,7 +227,7 @@ def test_events_that_were_written_twice_count_once():
 
 
 def test_a_search_can_vary_any_setting_of_the_policy():
-    eager = replace(POLICIES["default"], least_worth=1, patience=0.05)
+    eager = replace(POLICIES["default"], patience=0.05)
     assert run(samples(64), policy=eager).record.spent < run(samples(64)).record.spent
     assert len({eager, POLICIES["default"]}) == 2
     assert all(np.isfinite(getattr(eager, setting.name)).all() for setting in fields(Policy))
@@ -259,7 +263,7 @@ def test_a_checkpoint_may_come_in_a_report_of_its_own(order, counts_reports, scr
 
 
 @pytest.mark.parametrize(("budget", "endless"), [(150, False), (None, False), (None, True)])
-def test_a_searcher_that_waits_gets_every_sample_of_its_batch_started(budget, endless):
+def test_a_searcher_that_waits_gets_every_sample_of_its_batch_started(budget, endless, monkeypatch):
     class Batches(SimulatedBackend):
         adaptive = True
         samples = property(lambda self: None if endless else 40, lambda self, count: None)
@@ -270,8 +274,8 @@ def test_a_searcher_that_waits_gets_every_sample_of_its_batch_started(budget, en
             self.waiting &= not self.exhausted
             return not self.waiting and super().draw()
 
-    policy = replace(POLICIES["default"], endless_pool=(16, 16))
-    ran = run(samples(200 if endless else 40), budget, kind=Batches, policy=policy)
+    monkeypatch.setattr(driver, "_ENDLESS_POOL", (16, 16))
+    ran = run(samples(200 if endless else 40), budget, kind=Batches)
     assert ran.record.settings.complete
     assert ran.record.spent == (budget or ran.record.spent)
     assert 16 <= len(set(ran.order)) < 200

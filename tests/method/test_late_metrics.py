@@ -6,14 +6,13 @@ from types import SimpleNamespace
 import pytest
 
 from dabo._history.state import State
-from dabo._scheduling.budget import Timing
-from dabo._scheduling.driver import Driver
+from dabo._scheduling.driver import Driver, Timing
 from dabo._scheduling.pausing import Result
 from dabo._scheduling.search import Search
 
 
 def one_trial(time_attr, max_t=9):
-    settings = {"mode": "min", "time_attr": time_attr, "max_t": max_t, "constraints": ["ms <= 20"]}
+    settings = {"mode": "min", "time_attr": time_attr, "max_t": max_t, "constraints": ("ms <= 20",)}
     search = Search(State(), seed=0, **settings)
     search.add_baseline(search.state.trials[search.add({"x": 0})].config)
     backend = SimpleNamespace(samples=1, saving="with reports", adaptive=False, exhausted=True)

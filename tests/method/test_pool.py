@@ -6,7 +6,7 @@ import pytest
 from ray import tune
 
 from dabo import Study
-from dabo.policy import POLICIES
+from dabo._acquisition.candidates import SURVEY
 
 SPACE = {f"x{index}": tune.uniform(0, 1) for index in range(4)}
 
@@ -26,7 +26,7 @@ def test_proposals_survey_the_space_and_then_close_in(toy, seed):
     study = Study(SPACE, max_t=6, budget=180, seed=seed)
     toy.run(study, bowl)
     configs = [trial.config for trial in study.trials]
-    assert min(gaps(configs[: POLICIES["default"].survey])) > 0.2
+    assert min(gaps(configs[:SURVEY])) > 0.2
     assert min(gaps(configs)) < 0.15
     # About one random configuration in 500 lies this near the optimum.
     assert math.dist(study.best.config.values(), [0.3] * 4) < 0.14

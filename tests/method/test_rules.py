@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from dabo import Study
+from dabo.policy import Policy
 
 
 def run_reviewing(study, toy, can_pause, seconds=lambda config: None):
@@ -81,15 +82,40 @@ def test_a_leader_that_only_gets_worse_is_not_finished(toy, scripted):
     assert study.trials[0].step < 50
 
 
-def test_one_bad_report_is_not_fatal(toy, knows):
+@pytest.mark.parametrize(("spikes", "action"), [({5}, "continue"), ({4, 5}, "kill")])
+def test_one_bad_report_is_not_fatal_but_two_are(toy, spikes, action):
     pool = [{"x": 0.2, "rate": 0.5}, {"x": 0.7, "rate": 0.4}]
-    study = Study(max_t=20, candidates=pool, seed=0, model=knows)
+    study = Study(max_t=20, candidates=pool, seed=0)  # only a real forecaster is misled by it
     for step in range(1, 21):
         study.tell(0, step, toy.loss(pool[0], step / 20))
     for step in range(1, 6):
-        study.claim(1, step)
-        study.tell(1, step, 50.0 if step == 5 else toy.loss(pool[1], step / 20))
-        assert study.review(1, can_pause=False).action == "continue"
+        study.tell(1, step, 50.0 if step in spikes else toy.loss(pool[1], step / 20), charge=True)
+    assert study.review(1, can_pause=False).action == action
+
+
+def test_a_final_stop_costs_the_steps_that_a_trial_has_had(toy, scripted):
+    killed_at = []
+    for stop_cost in (0, Policy().stop_cost):
+        policy, knows = Policy(stop_cost=stop_cost), scripted(toy.loss, 0.3)
+        study = Study(
+            max_t=20, budget=150, candidates=toy.pool(200), seed=0, model=knows, policy=policy
+        )
+        run_reviewing(study, toy, can_pause=False)
+        killed_at.append([trial.step for trial in study.trials if trial.status == "killed"])
+    assert len(killed_at[1]) < len(killed_at[0])
+
+
+def test_infeasible_trials_do_not_use_up_a_search_with_no_budget(toy, knows):
+    def best_after(wasted):
+        study = Study(max_t=20, candidates=toy.pool(64), seed=0, model=knows, constraints="ms <= 1")
+        for trial in range(wasted):
+            study.tell(trial, 20, 1.0, charge=True, metrics={"ms": 2})
+        while job := study.ask():
+            loss = toy.loss(job.config, job.stop / 20)
+            study.tell(job.trial, job.stop, loss, metrics={"ms": 0})
+        return study.best and study.best.value
+
+    assert best_after(wasted=12) < 0.01
 
 
 @pytest.mark.parametrize("can_pause", [False, True])

@@ -11,6 +11,7 @@ from ray import tune
 from ray.tune.search.sample import Quantized
 from scipy.stats import ks_2samp
 
+from dabo._space.derived import follows_from_config
 from dabo._space.literals import from_json, to_json
 from dabo._space.space import Space
 from dabo.errors import DaboError
@@ -256,3 +257,13 @@ def test_a_range_written_as_a_tuple_is_pointed_out_if_nothing_varies():
     with warnings.catch_warnings(action="error"):
         Study({"betas": (0.9, 0.99), "lr": tune.uniform(0, 1)})
         Study({"lr": 0.1})
+
+
+def test_a_function_is_judged_without_being_called():
+    values, rng = iter([1]), np.random.default_rng(0)
+    following = [lambda c: c["a"] * 2, lambda spec: [spec.config.w for _ in range(2)]]
+    drawing = [lambda: 1, lambda _: values.__next__(), lambda c: c["a"] + next(values), len]
+    drawing += [lambda c: np.random.randint(c["a"]), lambda c: rng.integers(c["a"])]
+    assert all(map(follows_from_config, following))
+    assert not any(map(follows_from_config, drawing))
+    assert list(values) == [1]

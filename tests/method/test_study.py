@@ -290,3 +290,19 @@ def test_a_warm_start_near_zero_points_the_first_start_to_its_best(toy):
         for step in range(1, 21):
             study.tell(earlier, step, toy.loss(config, step / 20))
     assert abs(study.ask().config["x"] - 0.7) < 0.15
+
+
+def test_a_job_owns_its_configuration(toy):
+    study = Study({"lr": tune.uniform(0, 1), "net": {"decay": 0.1}}, max_t=2, budget=6, seed=0)
+    toy.run(study, lambda config, step: config.pop("lr", 0) + config["net"].pop("decay", 0))
+    assert all(trial.config.keys() == {"lr", "net"} for trial in study.trials)
+    assert study.best.config["net"] == {"decay": 0.1}
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_grid_that_the_budget_cannot_cover_is_said_once(toy):
+    space = {"x": tune.grid_search([0.1 * n for n in range(9)]), "rate": 1}
+    toy.run(Study(space, max_t=4, budget=9))
+    with pytest.warns(UserWarning, match="each of the 9 grid cells") as caught:
+        toy.run(Study(space, max_t=4, budget=5))
+    assert len(caught) == 1

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from dabo import Study
-from dabo._history.events import Report
 from dabo._history.timeline import Timeline, timeline_of
+from dabo._history.trial import Report
 from dabo._history.warping import Warping
 from dabo._models.grid import step_grid
 
@@ -53,4 +53,4 @@ def test_the_length_is_learned_only_from_ends_that_bear_each_other_out(
             study.tell(trial, step, 1.0, charge=True)
     for trial in range(len(ended)):
         study.finish(trial)
-    assert timeline_of(study.record, study.policy) == Timeline(length, 1, known)
+    assert timeline_of(study.record) == Timeline(length, 1, known)

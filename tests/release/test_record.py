@@ -6,7 +6,7 @@ from dabo import read_record
 def test_a_record_of_format_1_opens_whole():
     record = read_record(Path(__file__).parent / "data" / "record")
     settings = {"metric": "loss", "mode": "min", "max_t": 4, "budget": 10, "complete": True}
-    assert settings.items() <= record.settings.items()
+    assert settings.items() <= vars(record.settings).items()
     assert [(trial.fate, trial.step, len(trial.starts)) for trial in record.trials] == [
         ("never started", 0, 0),
         ("killed", 1, 1),

@@ -3,6 +3,7 @@
 import pytest
 from pyarrow import fs
 
+from dabo._history.events import Checkpointed
 from dabo._storage.run_record import DamagedRecordError, Journal, read_events
 
 
@@ -16,11 +17,11 @@ def storage(request, tmp_path):
 
 def write(journal, numbers):
     for number in numbers:
-        journal.write([{"number": number, "padding": "x" * 1000}])
+        journal.write([Checkpointed(0, number, "x" * 1000)])
 
 
 def numbers(storage):
-    return [event["number"] for event in read_events(*storage)]
+    return [event.step for event in read_events(*storage)]
 
 
 def test_sessions_continue_a_generation_and_a_fresh_one_replaces_it(storage):
@@ -52,3 +53,15 @@ def test_a_torn_last_line_is_dropped_but_a_missing_file_is_damage(storage, tmp_p
     first.unlink()
     with pytest.raises(DamagedRecordError, match="missing"):
         numbers(storage)
+
+
+@pytest.mark.parametrize("looks_first", [True, False])
+def test_what_another_process_adds_is_heard_once_and_never_overwritten(storage, looks_first):
+    journal, heard = Journal(*storage, fresh=True), []
+    for turn in range(0, 600, 200):  # enough to fill parts in between
+        write(journal, range(turn, turn + 199))
+        write(Journal(*storage, fresh=False), [turn + 199])
+        heard += journal.foreign_events() if looks_first else []
+    heard += journal.foreign_events()
+    assert sorted(numbers(storage)) == list(range(600))
+    assert [event.step for event in heard] == [199, 399, 599]

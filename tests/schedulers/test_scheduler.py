@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from ray import tune
 
-from dabo import DaboError, DABOScheduler
+from dabo import DaboError, DABOScheduler, read_record, set_budget
 from dabo._ray import names
 from dabo.record import read_record
 
@@ -169,3 +169,17 @@ def test_a_wrong_argument_is_named_at_once(arguments):
 def test_missing_weights_are_refused_at_once(tmp_path):
     with pytest.raises(DaboError, match=r"mine\.safetensors"):
         DABOScheduler(model=tmp_path / "mine.safetensors")
+
+
+def test_a_budget_raised_during_the_run_is_spent(lab):
+    class Raise(tune.Callback):
+        results = 0
+
+        def on_trial_result(self, **_):
+            self.results += 1
+            if self.results == 4:
+                set_budget(lab.experiment, 14)
+
+    run = lab.run(lab.function(), DABOScheduler(max_t=3, budget=8, seed=0), callbacks=[Raise()])
+    assert run.record.spent == read_record(lab.experiment).spent == 14
+    assert read_record(lab.experiment).settings.complete

@@ -115,3 +115,17 @@ def test_a_gaussian_process_searcher_gives_all_its_samples(lab, foresight, libra
     run.assert_nothing_wasted_or_lost()
     assert len(run.record.trials) == 14
     assert run.record.best()[1].step == 12
+
+
+@pytest.mark.parametrize("arguments", [{}, {"baseline": {"x": 0.9, "rate": 9}, "max_t": "epochs"}])
+def test_sample_from_is_called_once_for_each_sample(lab, arguments):
+    calls = []
+
+    def counted(config):
+        calls.append(config["x"])
+        return len(calls)
+
+    space = {"x": tune.uniform(0, 1), "epochs": 2, "rate": tune.sample_from(counted)}
+    scheduler = DABOScheduler(**{"max_t": 2, "budget": 8, "seed": 0} | arguments)
+    trials = lab.run(lab.function(), scheduler, config=space, num_samples=4).record.trials
+    assert calls == [trial.config["x"] for trial in trials if trial.config["rate"] != 9]

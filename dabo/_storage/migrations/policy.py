@@ -4,7 +4,7 @@ from typing import Any
 
 _RENAMED = {"first_looks": "first_trials", "centre_trials": "prior_trials"}
 _KEPT = {"alpha", "easy", "growth", "least_gain", "kill_chance", "reports_before_kill"}
-_KEPT |= {"search_share", "centre_pull", "baseline_pull", "effort", *_RENAMED}
+_KEPT |= {"search_share", "contender_chance", "centre_pull", "effort", *_RENAMED}
 
 
 def current_policy(stored: dict[str, Any]) -> tuple[str, dict[str, Any]]:

@@ -3,7 +3,8 @@ import pytest
 from ray import tune
 
 from dabo import Study
-from dabo._acquisition.prior import untried_weights
+from dabo._acquisition.prior import middle_anchor, prior_weights
+from dabo.policy import Policy
 
 SPACE = {"x": tune.uniform(0, 1), "rate": tune.loguniform(1e-4, 1)}
 
@@ -38,11 +39,8 @@ def test_results_outweigh_the_middle(toy):
     assert study.best.config["x"] < 0.03
 
 
-@pytest.mark.parametrize(("leader", "pulls"), [(0, True), (1, False)])
+@pytest.mark.parametrize(("leader", "pulls"), [(np.array([0]), True), (np.array([0.5]), False)])
 def test_the_middle_draws_the_search_only_while_it_leads(leader, pulls):
-    study = Study(max_t=5, candidates=[{"x": 0.5}, {"x": 1.0}])
-    for trial in range(2):
-        study.tell(trial, 1, float(trial != leader))
-    tried, untried = np.array([[0], [0.5]]), np.linspace(0, 0.5, 9)[:, None]
-    weights = untried_weights(untried, tried, study.record, study.policy)
+    untried = np.linspace(0, 0.5, 9)[:, None]
+    weights = prior_weights(untried, [middle_anchor(untried, leader, Policy())], 2, Policy())
     assert weights[0] > 2 * weights[-1] if pulls else (weights == 1).all()

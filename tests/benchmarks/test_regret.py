@@ -1,0 +1,67 @@
+"""A guard on quality: seeded searches of the everyday suite's tuning tasks."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from dabo import DaboError
+from dabo.benchmarks.compare import Arm, outcomes, parse_policy
+from dabo.benchmarks.replay.methods import Method, replay
+from dabo.benchmarks.replay.scores import regret_curves
+from dabo.benchmarks.replay.simulation import Setup
+from dabo.benchmarks.suites import read_suites
+from dabo.policy import POLICIES
+
+CURVES = Path(__file__).parents[2] / "curves"
+
+
+@pytest.fixture(scope="module")
+def tables():
+    """Tasks on which the order of work matters most, so that few searches can tell."""
+    families = (read_suites(CURVES / f"{name}.parquet")[name] for name in FAMILIES)
+    return [table for family in families for table in family if table.tuning]
+
+
+FAMILIES = ("algorithmic", "boosting")
+
+
+def area(tables, method):
+    setups = [Setup(5 * table.max_t, pool=100, until_best=True) for table in tables]
+    traces = [
+        [[replay(t, method, s, setup) for s in range(2)]]
+        for t, setup in zip(tables, setups, strict=True)
+    ]
+    return np.mean(
+        [regret_curves(own, setup.budget).mean() for own, setup in zip(traces, setups, strict=True)]
+    )
+
+
+def test_the_schedulers_regret_is_well_below_ashas(tables):
+    assert area(tables, Method("dabo")) < 0.8 * area(tables, Method("asha"))
+
+
+def test_lock_step_searches_tell_a_good_rule_from_a_poor_one(tables):
+    good, poor = (
+        outcomes(tables[:3], Arm(parse_policy(policy)), pools=24, trials=5)[:, 0].mean()
+        for policy in ("default", "effort=1,alpha=1,easy=0")
+    )
+    assert good < 0.8 * poor
+
+
+def test_the_command_pairs_its_pools(command, suite_folder):
+    options = ("--pools", 4, "--trials", 3, "--jobs", 1, "--json")
+    # No trial is killed in lock step, so these two differ in nothing.
+    printed = command("bench", "compare", suite_folder, "--policy", "kill_chance=0", *options)
+    family, overall = json.loads(printed)["compare"]
+    assert (family["Pools"], overall["Family"]) == (4, "all")
+    assert overall["Area / the other's"] == {"mean": 1, "error": 0}
+
+
+def test_a_policy_is_a_name_and_changes():
+    assert parse_policy("paper, growth = 0.3") == POLICIES["paper"]
+    assert parse_policy("first_trials=2,effort=1e1").effort == 10
+    for text in ("speed=3", "effort=lots", "greedy"):
+        with pytest.raises(DaboError, match="one of"):
+            parse_policy(text)
