@@ -42,7 +42,7 @@ def test_a_saved_study(saved_again, tmp_path):
     assert as_then(study.best, then["best"]) == json.dumps(then["best"])
     assert (study.mode, study.max_t, study.seed, study.spent) == ("max", 6, 3, then["spent"])
     assert (study.log_scale, study.switch_seconds) == (True, 0.5)
-    assert study.policy == Policy(alpha=0.1, log_margin=-1, margin_slope=0.1, thrift=0.5)
+    assert study.policy == Policy(alpha=0.1, easy=0, growth=0.3)
     assert spend(study) == 60
     proposed = [trial.config for trial in study.trials[len(then["trials"]) :]]
     assert proposed

@@ -1,4 +1,4 @@
-"""An experiment that commit 2ab1925 began is restored by this code, from Tune's pickle of it."""
+"""An experiment that a release began is restored by this code, from Tune's pickle of it."""
 
 import os
 import signal
@@ -10,7 +10,6 @@ import pytest
 
 from dabo import read_record
 
-RELEASE = "2ab1925"
 ROOT = Path(__file__).parents[2]
 EXPERIMENT = """
 import math, os, signal, sys, time
@@ -64,11 +63,11 @@ assert not results.errors and results.get_best_result().metrics["training_iterat
 """
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
+@pytest.fixture(scope="module", params=["2ab1925", "9d58b6c"])
+def release(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
-    assert archive.returncode == 0, f"this test needs a clone that holds commit {RELEASE}"
+    archive = subprocess.run(["git", "archive", request.param], cwd=ROOT, capture_output=True)
+    assert archive.returncode == 0, f"this test needs a clone that holds commit {request.param}"
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     return folder
 
@@ -92,7 +91,7 @@ def test_a_released_experiment_is_restored(release, kind, tmp_path):
     if before:
         after = read_record(tmp_path / "run")
         assert "DABO:" not in restored.stderr
-        assert (before.settings.version, before.spent, after.spent) == (1, 14, 40)
+        assert (before.spent, after.spent) == (14, 40)
         assert after.decisions[: len(before.decisions)] == before.decisions
         for old, new in zip(before.trials, after.trials, strict=False):
             assert (new.id, new.reports[: len(old.reports)]) == (old.id, old.reports)

@@ -9,7 +9,6 @@ from ray import tune
 
 from dabo import DaboError, DABOScheduler, read_record, set_budget
 from dabo._ray import names
-from dabo.record import read_record
 
 
 def test_pauses_resumes_and_kills_with_no_step_repeated_and_no_report_lost(lab, foresight, capsys):
