@@ -30,15 +30,17 @@ class Policy:
     Vary a policy with `dataclasses.replace(POLICIES["default"], ...)`.
     """
 
-    effort: float = 4
+    effort: float = 3
     """What passing the threshold may cost: some trial's cost over its probability is within it."""
-    effort_slope: float = 0.1
+    effort_slope: float = 0.15
     """The effort grows by e to this for each unit by which the task is harder than is typical."""
+    band: int = 6
+    """A score's probability is the mean over that threshold and so many nearer ones."""
     least_gain: float = 0.004
     """The nearest threshold. A trial's *chance to win* is its probability of passing this one."""
-    alpha: float = 0.33
+    alpha: float = 1.1
     """The horizon shrinks by e to this for each unit of a configuration's difficulty..."""
-    easy: float = 7
+    easy: float = 7.5
     """...above this, on a scale from 1 to 8."""
     growth: float = 0.5
     """A job runs for one grid point, plus this share of the points so far."""
@@ -46,7 +48,7 @@ class Policy:
     """With no budget, what is left to spend starts at this times the root of the samples."""
 
     # The prior over configurations
-    centre_pull: float = 0.6
+    centre_pull: float = 0.3
     """An untried configuration's log weight for each deviation that it is nearer the middle."""
     baseline_pull: float = 1
     """The same for the baseline."""
@@ -54,8 +56,10 @@ class Policy:
     """Both have halved once this many trials have started."""
 
     # Costs beside the steps
-    stop_cost: float = 1
-    """A stop that is final costs this share of the steps that the trial has had."""
+    stop_cost: float = 0.5
+    """A stop that is final costs this share of the steps that the trial has had..."""
+    stop_ratio: float = 2
+    """...and is made only for a rival that then scores this many times as high."""
     longest_switch: float = 0.1
     """Unless time is the budget, a switch counts for no more than this share of a full trial."""
 
@@ -67,9 +71,7 @@ class Policy:
     contender_chance: float = 0.25
     """With no budget, a started trial with this chance to win goes on, whatever it costs."""
     kill_chance: float = 0.001
-    """Below this chance to win, a trial is killed although it could wait..."""
-    reports_before_kill: int = 3
-    """...once it has this many reports."""
+    """Below this chance to win, a trial is killed although it could wait."""
 
     def horizons(self, config_difficulty: Floats, rng: Generator) -> Floats:
         """[..., rows]: how far each trial may look ahead, as a share of its length."""
@@ -109,6 +111,7 @@ class PaperPolicy(Policy):
 
     alpha: float = 1 / 32
     easy: float = 0
+    band: int = 0
     growth: float = 0.3
     centre_pull: float = 0
     log_margin: float = -1

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from dabo._acquisition.candidates import PARENTS, shortlist
-from dabo._acquisition.prior import blind_choice, middle_anchor, prior_weights
+from dabo._acquisition.prior import blind_choice, prior_weights
 from dabo._acquisition.rule import Choices, acquire
 from dabo._history.timeline import Timeline
 from dabo._history.warping import Warping
@@ -71,10 +71,7 @@ class TableSearch:
         new = shortlist(np.flatnonzero(self.steps == 0), self.encoded, ranking[:PARENTS], rng)
         self.rows, self.weights = np.r_[context, new], np.ones(len(context) + len(new))
         if len(untried := self.encoded[new]):
-            middle = middle_anchor(untried, self.encoded[ranking[0]], self._policy)
-            self.weights[len(context) :] = prior_weights(
-                untried, [middle], len(started), self._policy
-            )
+            self.weights[len(context) :] = prior_weights(untried, len(started), self._policy)
         warping = Warping.fit(1, (self._bests.min(), self._highest), self._bests)
         return warping.losses([self._curves[row] for row in context]), warping.lowest_loss
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dabo._acquisition.candidates import Candidates, Proposals
-from dabo._acquisition.prior import baseline_trust, middle_anchor, prior_weights
+from dabo._acquisition.prior import baseline_trust, prior_weights
 from dabo._history.state import State
 from dabo._history.timeline import Curve, Timeline, timeline_of
 from dabo._history.trial import Report
@@ -84,10 +84,10 @@ class Assessor:
 
     def _prior(self, untried: NDArray[np.float32]) -> Floats:
         state, policy, rows = self._state, self._policy, self._candidates.rows()
-        anchors = [middle_anchor(untried, rows[state.ranking[0]], policy)]
+        anchors = []
         if (baseline := state.settings.baseline) is not None:
             anchors.append((rows[baseline], policy.baseline_pull * baseline_trust(state)))
-        return prior_weights(untried, anchors, len(state.ranking), policy)
+        return prior_weights(untried, len(state.ranking), policy, anchors)
 
     def _context(self, focus: int | None, rng: np.random.Generator) -> NDArray[np.int64]:
         state = self._state

@@ -1,11 +1,12 @@
 """The prior over configurations: where to look, for reasons that no curve shows.
 
 People put their ranges around what they expect to work, and a baseline is something that did.
-Each is an *anchor* that draws the search for as long as the results bear it out.
+Each is an *anchor* that draws the search, less and less as trials start.
 """
 
 import math
 from bisect import bisect_left
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,15 +29,16 @@ def blind_choice(encoded: Encoded, started: int, policy: Policy, rng: np.random.
     return int(drawn[np.linalg.norm(encoded[drawn], axis=1).argmin()])
 
 
-def prior_weights(untried: Encoded, anchors: list[Anchor], started: int, policy: Policy) -> Floats:
-    """Factors on the scores of untried configurations."""
-    exponents = sum(pull * (_nearness(untried, untried, point) - 1) for point, pull in anchors)
-    return np.exp(exponents / (1 + started / policy.prior_trials), dtype=float)
-
-
-def middle_anchor(untried: Encoded, leader: Encoded, policy: Policy) -> Anchor:
-    """A leader far from the middle shows that the ranges were not put around the best."""
-    return 0, policy.centre_pull * max(float(_nearness(leader, untried, 0)), 0) / 2
+def prior_weights(
+    untried: Encoded, started: int, policy: Policy, anchors: Sequence[Anchor] = ()
+) -> Floats:
+    """Factors on the scores of untried configurations, from the middle and any other `anchors`."""
+    exponents = np.zeros(len(untried))
+    for point, pull in [(0, policy.centre_pull), *anchors]:
+        distances = np.linalg.norm(untried - point, axis=1)
+        nearness = (distances.mean() - distances) / (distances.std() + 1e-6)
+        exponents += pull * (nearness.clip(-2, 2) - 1)
+    return np.exp(exponents / (1 + started / policy.prior_trials))
 
 
 def baseline_trust(state: State) -> float:
@@ -52,10 +54,3 @@ def baseline_trust(state: State) -> float:
         at = min(bisect_left(steps, state.trials[other].step), len(steps) - 1)
         ahead += state.sign * (state.trials[other].reports[-1].value - values[at]) < 0
     return max(0.0, 1 - 1.5 * ahead / (len(others) + 1))
-
-
-def _nearness(points: Encoded, among: Encoded, anchor: Encoded | float) -> Floats:
-    """By how many deviations `points` lie nearer the anchor than those `among`: from -2 to 2."""
-    usual = np.linalg.norm(among - anchor, axis=-1)
-    distances = np.linalg.norm(points - anchor, axis=-1)
-    return np.clip((usual.mean() - distances) / (usual.std() + 1e-6), -2, 2)

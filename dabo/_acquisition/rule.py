@@ -58,6 +58,8 @@ class Acquisition:
     horizons: Floats
     chances: Floats
     """Of passing the threshold by the horizon."""
+    smoothed_chances: Floats
+    """Their mean over the policy's `band` of thresholds, which credits a near miss."""
     costs: Floats
     weights: Floats | float
     gain_efforts: Floats
@@ -65,7 +67,7 @@ class Acquisition:
 
     def scores(self, surcharges: Floats | float = 0) -> Floats:
         """What a decision maximises. `surcharges` are costs beside the steps, such as a switch."""
-        return self.weights * self.policy.scores(self.chances, self.costs + surcharges)
+        return self.weights * self.policy.scores(self.smoothed_chances, self.costs + surcharges)
 
 
 def acquire(
@@ -86,7 +88,11 @@ def acquire(
     affordable = efforts.min(-2) <= policy.efforts(outlook.task_difficulty, choices.left)[..., None]
     chosen = policy.threshold(affordable)[..., None]
     margin = np.take_along_axis(margins, chosen, -1)[..., 0]
+    places = np.arange(margins.shape[-1])
+    band = (chosen - policy.band <= places) & (places <= chosen)
+    smoothed = chances.mean(-1, where=band[..., None, :])
     chances, costs = (
         np.take_along_axis(x, chosen[..., None], -1)[..., 0] for x in (chances, costs)
     )
-    return Acquisition(policy, margin, horizons, chances, costs, choices.weights, efforts[..., 0])
+    figures = horizons, chances, smoothed, costs, choices.weights, efforts[..., 0]
+    return Acquisition(policy, margin, *figures)

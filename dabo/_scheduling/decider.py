@@ -12,6 +12,7 @@ from dabo._history.events import Config
 from dabo._history.state import State
 from dabo._history.timeline import timeline_of
 from dabo._scheduling.budget import Budget
+from dabo._scheduling.endings import REPORTS_BEFORE_KILL
 from dabo._scheduling.obligations import first_owed, owed_to
 from dabo._scheduling.reasons import unmet_constraint, with_figures
 from dabo._scheduling.standings import Standings
@@ -115,7 +116,7 @@ class Decider:
             if standings.hopeless[row] or not standings.pays[row]:
                 return self._kill(standings, row)
             if has_rival and standings.has_trials_to_spare():
-                reason = "it cannot be paused, and another trial scores higher"
+                reason = "it cannot be paused, and another trial scores far higher"
                 return self._explained(standings, row, "kill", reason)
         return self._explained(standings, row, "continue", "it cannot be paused")
 
@@ -125,7 +126,7 @@ class Decider:
         trial = state.trials[index]
         if standings.infeasible[row]:
             return row != standings.leader
-        young = len(trial.reports) < self._policy.reports_before_kill or not trial.charged
+        young = len(trial.reports) < REPORTS_BEFORE_KILL or not trial.charged
         needed = index == state.leader or standings.to_go[row] > spare
         return bool(standings.hopeless[row]) and not (young or needed)
 

@@ -10,6 +10,8 @@ from dabo._history.timeline import SHORTEST_GUESS, timeline_of
 from dabo._history.trial import Trial
 from dabo.policy import Policy
 
+REPORTS_BEFORE_KILL = 3
+"""A trial that could wait is not given up with fewer."""
 ENDLESS_REPORTS = 1000
 """With no `max_t`, a trial this long is taken to have no end of its own."""
 NEVER_FINITE = "it diverged: it never reported a finite value"
@@ -27,13 +29,13 @@ def ending(state: State, trial: Trial, step: int, policy: Policy) -> tuple[Fate,
         never_finite = trial.reports and trial.first_value_at is None
         return ("diverged", NEVER_FINITE) if never_finite else ("finished", "it reached max_t")
     if trial.first_value_at is None:
-        return ("diverged", NEVER_FINITE) if _has_waited_enough(state, trial, policy) else None
+        return ("diverged", NEVER_FINITE) if _has_waited_enough(state, trial) else None
     if _is_endless(state, trial) and _has_stalled(state, trial, policy):
         return "finished", "it has no end of its own, and no longer improves"
     return None
 
 
-def _has_waited_enough(state: State, trial: Trial, policy: Policy) -> bool:
+def _has_waited_enough(state: State, trial: Trial) -> bool:
     steps: float = _WAIT_RATIO * state.longest_wait
     if not steps:
         # With no trial to go by, successive ones wait 1, 2, 1, 4, 1, 2, 1, 8... times as long.
@@ -41,7 +43,7 @@ def _has_waited_enough(state: State, trial: Trial, policy: Policy) -> bool:
         length = state.settings.max_t or SHORTEST_GUESS * state.stride
         steps = (turn & -turn) * _WAIT_SHARE * length
     steps = max(steps, state.settings.grace_period or 0)
-    return trial.step > steps and len(trial.reports) >= policy.reports_before_kill
+    return trial.step > steps and len(trial.reports) >= REPORTS_BEFORE_KILL
 
 
 def _is_endless(state: State, trial: Trial) -> bool:

@@ -12,6 +12,8 @@ from dabo.policy import Floats, Policy
 
 _LEADER_CHANCE, _WORSENING_CHANCE = 0.05, 0.8
 """A leader past its best is left unfinished if it is this unlikely to win, and likely to worsen."""
+_SURPLUS = 4
+"""Trials are to spare while the untried ones could use up what is left this many times."""
 _TIME_RESERVE = 1.2
 """Under a time budget, this multiple of the leader's remaining time is held back."""
 
@@ -76,6 +78,8 @@ class Standings:
             )
             surcharges[holder] = 0
         scores = self.acquisition.scores(surcharges)
+        if holder is not None and not can_pause:
+            scores[holder] *= self._policy.stop_ratio
         return int(np.where(eligible, scores, -1).argmax()) if eligible.any() else None
 
     def crowds_out_leader(self, row: int) -> bool:
@@ -111,8 +115,7 @@ class Standings:
 
     def has_trials_to_spare(self) -> bool:
         """Whether what is left to spend will run out well before the untried trials do."""
-        untried = self._untried()
-        return untried == math.inf or untried > 4 * min(self._left, _ENDLESS)
+        return math.isinf(self._left) or self._untried() > _SURPLUS * self._left
 
     def _untried(self) -> float:
         undrawn = self._state.settings.undrawn
@@ -176,6 +179,3 @@ class Standings:
     def _owed_to_rivals(self) -> float:
         """A job that is out may bring a new leader, which will need the rest of its steps."""
         return max(map(self._unassigned, np.flatnonzero(self._running).tolist()), default=-math.inf)
-
-
-_ENDLESS = 10**6

@@ -55,6 +55,11 @@ def test_a_sure_small_gain_waits_for_a_possible_large_one_until_the_budget_runs_
     assert acquired([1, 0.6], [0.01, 1], left=1).scores().argmax() == 0
 
 
+def test_a_near_miss_counts():
+    assert acquired([0.5, 1], [1, 0.35], replace(DEFAULT, band=0)).scores().argmax() == 0
+    assert acquired([0.5, 1], [1, 0.35]).scores().argmax() == 1
+
+
 def test_the_chance_counts_for_each_step_and_second_and_by_the_prior():
     assert acquired([0.5, 0.3], [1, 1]).scores().argmax() == 0
     for change in (
@@ -95,7 +100,7 @@ def test_mfpi_random_draws_uniformly_whatever_the_difficulty():
 
 def test_difficulty_shortens_the_horizon_and_widens_the_threshold():
     easy, hard = DEFAULT.horizons(np.array([1.0, 8.0]), np.random.default_rng(0))
-    assert hard < 0.75 * easy
+    assert hard < 0.6 * easy
     assert acquired([1], [1], difficulty=8).margin > 1.5 * acquired([1], [1], difficulty=1).margin
 
 

@@ -3,7 +3,7 @@ import pytest
 from ray import tune
 
 from dabo import Study
-from dabo._acquisition.prior import middle_anchor, prior_weights
+from dabo._acquisition.prior import prior_weights
 from dabo.policy import Policy
 
 SPACE = {"x": tune.uniform(0, 1), "rate": tune.loguniform(1e-4, 1)}
@@ -39,8 +39,8 @@ def test_results_outweigh_the_middle(toy):
     assert study.best.config["x"] < 0.03
 
 
-@pytest.mark.parametrize(("leader", "pulls"), [(np.array([0]), True), (np.array([0.5]), False)])
-def test_the_middle_draws_the_search_only_while_it_leads(leader, pulls):
+def test_the_middle_draws_the_search_less_as_trials_start():
     untried = np.linspace(0, 0.5, 9)[:, None]
-    weights = prior_weights(untried, [middle_anchor(untried, leader, Policy())], 2, Policy())
-    assert weights[0] > 2 * weights[-1] if pulls else (weights == 1).all()
+    early, late = (prior_weights(untried, started, Policy()) for started in (2, 200))
+    assert early[0] > 2 * early[-1]
+    assert 1 < late[0] / late[-1] < 1.05

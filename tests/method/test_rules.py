@@ -93,10 +93,11 @@ def test_one_bad_report_is_not_fatal_but_two_are(toy, spikes, action):
     assert study.review(1, can_pause=False).action == action
 
 
-def test_a_final_stop_costs_the_steps_that_a_trial_has_had(toy, scripted):
+@pytest.mark.parametrize("free", [{"stop_cost": 0}, {"stop_ratio": 1}])
+def test_a_final_stop_has_a_cost(toy, scripted, free):
     killed_at = []
-    for stop_cost in (0, Policy().stop_cost):
-        policy, knows = Policy(stop_cost=stop_cost), scripted(toy.loss, 0.3)
+    for policy in (Policy(**free), Policy()):
+        knows = scripted(toy.loss, 0.3)
         study = Study(
             max_t=20, budget=150, candidates=toy.pool(200), seed=0, model=knows, policy=policy
         )

@@ -41,6 +41,6 @@ def test_a_record_keeps_its_own_clock():
 
 def test_a_pickled_policy_becomes_the_rule_that_it_followed():
     policies = pickle.loads((DATA / "policies.pkl").read_bytes())
-    assert [type(policy) for policy in policies.values()] == list(map(type, POLICIES.values()))
-    assert policies["paper"] == replace(POLICIES["paper"], growth=0.2)
-    assert (policies["default"].growth, policies["default"].effort) == (0.2, 5)
+    assert list(map(type, policies.values())) == list(map(type, POLICIES.values()))
+    for name in ("default", "paper"):
+        assert policies[name] == replace(POLICIES[name], growth=0.2)

@@ -3,15 +3,19 @@
 from typing import Any
 
 _RENAMED = {"first_looks": "first_trials", "centre_trials": "prior_trials"}
-_KEPT = {"alpha", "easy", "growth", "least_gain", "kill_chance", "reports_before_kill"}
-_KEPT |= {"search_share", "contender_chance", "centre_pull", "effort", *_RENAMED}
+_KEPT = {"alpha", "easy", "growth", "effort", "least_gain", "kill_chance", "contender_chance"}
+_KEPT |= {"search_share", "centre_pull", *_RENAMED}
+_UNCHANGED = {("alpha", 0.33), ("easy", 6), ("effort", 5), ("effort", 0), ("centre_pull", 0.6)}
+"""Defaults that the user left alone, and that were fitted to rules which are gone."""
 
 
 def current_policy(stored: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """The name of the rule that it followed, and those of its fields that still mean the same."""
-    kept = {_RENAMED.get(name, name): value for name, value in stored.items() if name in _KEPT}
-    if not kept.get("effort"):  # zero turned it off
-        kept.pop("effort", None)
+    kept = {
+        _RENAMED.get(name, name): value
+        for name, value in stored.items()
+        if name in _KEPT and (name, value) not in _UNCHANGED
+    }
     if stored["thrift"]:
         return "default", kept
     if stored["shortest_share"] < 1:
