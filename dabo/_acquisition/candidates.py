@@ -61,7 +61,7 @@ class Candidates:
         self.length_of: Callable[[Config], int | None] = lambda config: None
         """A configuration's own planned steps, where trials differ in them."""
         self._state = state
-        rng = np.random.default_rng([state.settings.seed or 0, 0])
+        rng = np.random.default_rng(0)
         self.reference = [space.sample(rng) for _ in range(_REFERENCE_SAMPLES)] if space else []
         self._tried: set[frozenset[Any]] = set()
         self._identified = 0

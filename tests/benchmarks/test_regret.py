@@ -15,6 +15,7 @@ from dabo.benchmarks.suites import read_suites
 from dabo.policy import POLICIES
 
 CURVES = Path(__file__).parents[2] / "curves"
+FAMILIES = ("algorithmic", "boosting")
 
 
 @pytest.fixture(scope="module")
@@ -22,9 +23,6 @@ def tables():
     """Tasks on which the order of work matters most, so that few searches can tell."""
     families = (read_suites(CURVES / f"{name}.parquet")[name] for name in FAMILIES)
     return [table for family in families for table in family if table.tuning]
-
-
-FAMILIES = ("algorithmic", "boosting")
 
 
 def area(tables, method):

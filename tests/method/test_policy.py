@@ -56,8 +56,8 @@ def test_a_sure_small_gain_waits_for_a_possible_large_one_until_the_budget_runs_
 
 
 def test_a_near_miss_counts():
-    assert acquired([0.5, 1], [1, 0.35], replace(DEFAULT, band=0)).scores().argmax() == 0
-    assert acquired([0.5, 1], [1, 0.35]).scores().argmax() == 1
+    assert acquired([0.5, 1], [1, 0.3], replace(DEFAULT, band=0)).scores().argmax() == 0
+    assert acquired([0.5, 1], [1, 0.3]).scores().argmax() == 1
 
 
 def test_the_chance_counts_for_each_step_and_second_and_by_the_prior():

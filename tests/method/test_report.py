@@ -6,6 +6,7 @@ import pytest
 from ray import tune
 
 from dabo import Study
+from dabo._history.events import Configured
 from dabo.errors import DaboError
 from dabo.report import decision_table, forecast_gain, plot, write_report
 
@@ -44,7 +45,7 @@ def test_each_trial_that_the_budget_affords_adds_its_chance(flat):
     study = study_of([1.0] + [0.996] * 3, 1)
     chances = [forecast_gain(study, budget, model=flat).chance for budget in (5, 10, 15, 500)]
     assert chances == pytest.approx([1 / 2, 3 / 4, 7 / 8, 7 / 8])
-    study.record.apply({"event": "settings", "time": 0, "unit": 100})
+    study.record.apply(Configured({"unit": 100}))
     assert forecast_gain(study, 1000, model=flat).chance == pytest.approx(3 / 4)
     with pytest.raises(DaboError, match="above 0"):
         forecast_gain(study, 0)
@@ -75,7 +76,7 @@ def test_the_network_answers_once_there_is_a_finite_value(toy):
 
 def test_a_reason_is_written_in_the_runs_own_units(toy, knows):
     study = Study(candidates=toy.pool(4), max_t=4, budget=8, seed=0, model=knows)
-    study.record.apply({"event": "settings", "time": 0, "time_attr": "tokens", "unit": 500})
+    study.record.apply(Configured({"time_attr": "tokens", "unit": 500}))
     toy.run(study)
     last = [past for past in study.decisions if past.horizon][-1]
     assert f"tokens {500 * last.horizon:,}" in last.reason

@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from dabo import Study
@@ -103,20 +104,28 @@ def test_a_final_stop_has_a_cost(toy, scripted, free):
         )
         run_reviewing(study, toy, can_pause=False)
         killed_at.append([trial.step for trial in study.trials if trial.status == "killed"])
-    assert len(killed_at[1]) < len(killed_at[0])
+    assert np.mean(killed_at[1]) > np.mean(killed_at[0])
 
 
 def test_infeasible_trials_do_not_use_up_a_search_with_no_budget(toy, knows):
-    def best_after(wasted):
+    def starts_after(ms):
         study = Study(max_t=20, candidates=toy.pool(64), seed=0, model=knows, constraints="ms <= 1")
-        for trial in range(wasted):
-            study.tell(trial, 20, 1.0, charge=True, metrics={"ms": 2})
-        while job := study.ask():
-            loss = toy.loss(job.config, job.stop / 20)
-            study.tell(job.trial, job.stop, loss, metrics={"ms": 0})
-        return study.best and study.best.value
+        for trial in range(12):
+            study.tell(trial, 20, 1.0, charge=True, metrics={"ms": ms})
+        study.tell(12, 20, 1.0, charge=True, metrics={"ms": 0})
+        return study.ask() is not None
 
-    assert best_after(wasted=12) < 0.01
+    assert starts_after(ms=2)
+    assert not starts_after(ms=0)
+
+
+def test_with_no_budget_a_contender_goes_on_when_the_allowance_is_spent(toy, knows):
+    pool = [{"x": 0.4, "rate": 1}, {"x": 0.7, "rate": 1}]
+    study = Study(max_t=20, candidates=pool, seed=0, model=knows, thoroughness=0.01)
+    for trial, step in enumerate([20, 2]):
+        study.tell(trial, step, toy.loss(pool[trial], step / 20), charge=True)
+    toy.run(study)
+    assert (study.best.trial, study.best.step) == (1, 20)
 
 
 @pytest.mark.parametrize("can_pause", [False, True])

@@ -38,6 +38,7 @@ def test_a_saved_study(saved_again, tmp_path):
         study = Study.load(tmp_path / "study.json")
     for name in ("trials", "decisions"):
         for found, stored in zip(getattr(study, name), then[name], strict=True):
+            stored.pop("keep_until", None)  # a note of a rule that is gone
             assert as_then(found, stored) == json.dumps(stored)
     assert as_then(study.best, then["best"]) == json.dumps(then["best"])
     assert (study.mode, study.max_t, study.seed, study.spent) == ("max", 6, 3, then["spent"])

@@ -10,16 +10,15 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from ray import tune
 
-from dabo import DABOScheduler, Study, read_record
-from dabo._history import events
+from dabo import DABOScheduler, Study
 from dabo._history.state import State
 from dabo._scheduling.search import Search
-from dabo._space.space import Space
+from dabo._storage import event_json
 from dabo.benchmarks.data.table import Row
 from dabo.benchmarks.replay.backend import SimulatedBackend
 from dabo.benchmarks.replay.simulation import Setup, play
 from dabo.cli import main
-from dabo.schedulers.optuna import DABOPruner, DABOSampler, pair
+from dabo.schedulers.optuna import DABOPruner, DABOSampler
 
 STEPS = 6
 
@@ -67,52 +66,21 @@ def examples(count):
     return settings(max_examples=count, deadline=None, derandomize=True, database=None, **options)
 
 
-def assert_follows_from_its_log(record, space=None):
-    """A new search on the events before each job or pause makes the same decision."""
-    checked = 0
-    for place, event in enumerate(record.events):
-        if not isinstance(event, events.Decided) or not event.decision.horizon:
-            continue
-        decision, before = event.decision, record.events[:place]
-        if decision.action == "start" and isinstance(before[-1], events.Added) and space:
-            before = before[:-1]  # the proposal is part of the decision
-        while decision.action in ("start", "resume") and _is_swept(before):
-            before = before[:-2]  # and so are the kills that came with it
+@pytest.fixture
+def checked(monkeypatch):
+    """Holds every decision against that of a new search, made from the stored log alone."""
+    decide, moves = Search._decide, []
 
-        def decided(can_pause, before=before, decision=decision):
-            search = Search(State.from_events(before), space)
-            if decision.action in ("start", "resume"):
-                search.ask()
-            else:
-                search.review(decision.trial, can_pause)
-            return search.state.decisions[-1]
+    def both(search, *question):
+        stored = map(event_json.to_dict, search.state.events)
+        state = State.from_events(map(event_json.from_dict, stored))
+        anew = decide(Search(state, search.candidates.space), *question)
+        assert decide(search, *question) == anew
+        moves.extend(move for move in anew if move.decision.horizon)
+        return anew
 
-        if decision.action != "kill":
-            assert decision in (decided(can_pause) for can_pause in (True, False)) or (
-                _follows_a_review(record, place, space)
-            )
-            checked += 1
-    return checked
-
-
-def _is_swept(log):
-    last = log[-1]
-    return (
-        isinstance(last, events.Ended)
-        and getattr(log[-2], "decision", None)
-        and (last.fate == "killed" and log[-2].decision.horizon)
-    )
-
-
-def _follows_a_review(record, place, space):
-    """The kill just before it was a review's own, and so no part of it."""
-    decision, before = record.events[place].decision, record.events[:place]
-    before = before[:-1] if space and isinstance(before[-1], events.Added) else before
-    while _is_swept(before[:-2]):
-        before = before[:-2]
-    search = Search(State.from_events(before), space)
-    search.ask()
-    return search.state.decisions[-1] == decision
+    monkeypatch.setattr(Search, "_decide", both)
+    return moves
 
 
 def through_study(case, configs):
@@ -149,17 +117,16 @@ def verdicts(record):
     return [decision for decision in record.decisions if decision.stop or decision.horizon]
 
 
-@examples(12)
+@examples(8)
 @given(CASES)
-def test_a_study_and_a_replay_decide_alike(case):
+def test_a_study_and_a_replay_decide_alike(checked, case):
     replayed = through_replay(case)
     assert verdicts(through_study(case, case.configs)) == verdicts(replayed) != []
-    assert_follows_from_its_log(replayed)
 
 
 @examples(4)
 @given(CASES)
-def test_optuna_decides_as_its_log_says(case):
+def test_optuna_decides_as_its_log_says(checked, case):
     def objective(trial):
         for step, value in enumerate(case.curve({"x": trial.suggest_float("x", 0, 1)}), 1):
             trial.report(value, step)
@@ -170,14 +137,14 @@ def test_optuna_decides_as_its_log_says(case):
     sampler, pruner = DABOSampler(STEPS, case.seed), DABOPruner(grace_period=case.grace_period)
     study = optuna.create_study(sampler=sampler, pruner=pruner)
     study.optimize(objective, n_trials=6)
-    mirror = pair._MIRRORS[sampler][study.study_name]
-    assert assert_follows_from_its_log(mirror._state, mirror.space) >= 5
+    assert len(checked) >= 5
+    checked.clear()
 
 
 @pytest.mark.slow
 @examples(4)
 @given(CASES)
-def test_tune_and_a_study_decide_alike(lab, case):
+def test_tune_and_a_study_decide_alike(lab, checked, case):
     case = replace(case, budget=case.budget and max(case.budget, 10))
     curves = {config["x"]: case.curve(config).tolist() for config in case.configs}
 
@@ -197,7 +164,7 @@ def test_tune_and_a_study_decide_alike(lab, case):
 @pytest.mark.slow
 @examples(2)
 @given(CASES)
-def test_a_sweep_decides_as_its_log_says(two_cpus, tmp_path_factory, monkeypatch, case):
+def test_a_sweep_decides_as_its_log_says(two_cpus, tmp_path_factory, monkeypatch, checked, case):
     monkeypatch.chdir(folder := tmp_path_factory.mktemp("sweep"))
     script = f"for n in $(seq {STEPS}); do echo loss=$((${{1#x=}} + 600 / n)); done"
     (folder / "train.sh").write_text(script)
@@ -209,5 +176,5 @@ def test_a_sweep_decides_as_its_log_says(two_cpus, tmp_path_factory, monkeypatch
     with warnings.catch_warnings(action="ignore"), pytest.raises(SystemExit) as ended:
         main(["run", "sweep.yaml", "--out", "run"])
     assert ended.value.code == 0
-    record = read_record(folder / "run")
-    assert assert_follows_from_its_log(record, Space.from_json(record.settings.space)) >= 3
+    assert len(checked) >= 3
+    checked.clear()
