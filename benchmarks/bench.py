@@ -19,6 +19,7 @@ SECTIONS = (
     "regret",
     "one_line",
     "everyday",
+    "long_searches",
     "open_space",
     "calibration",
     "extrapolation",
@@ -29,7 +30,8 @@ SECTIONS = (
 )
 DEFAULT_PEERS = ("random", "median", "asha", "tpe-hyperband", "tpe-halving", "asha-cqr")
 CHEAP_PEERS = ("random", "asha")
-MOST_SEEDS = 10
+MOST_SEEDS = 30
+_CHEAP_SEEDS = 10
 
 
 @dataclass(frozen=True)
@@ -61,10 +63,9 @@ class Bench:
         return Method("dabo", self.options)
 
     def seeds_for(self, tables: Sequence[Table], method: Method) -> int:
-        if method.name in CHEAP_PEERS:
-            return MOST_SEEDS
         replays = self.peer_replays if method.name in self.peers else self.replays
-        return min(math.ceil(replays / len(tables)), MOST_SEEDS)
+        fewest = _CHEAP_SEEDS if method.name in CHEAP_PEERS else 1
+        return min(max(math.ceil(replays / len(tables)), fewest), MOST_SEEDS)
 
     def replay(
         self, suites: Suites, methods: Sequence[Method], setup: Setup | None = None

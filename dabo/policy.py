@@ -38,9 +38,9 @@ class Policy:
     """A score's probability is the mean over that threshold and so many nearer ones."""
     least_gain: float = 0.004
     """The nearest threshold. A trial's *chance to win* is its probability of passing this one."""
-    alpha: float = 0.35
+    alpha: float = 0.33
     """The horizon shrinks by e to this for each unit of a configuration's difficulty..."""
-    easy: float = 6.5
+    easy: float = 6
     """...above this, on a scale from 1 to 8."""
     growth: float = 0.5
     """A job runs for one grid point, plus this share of the points so far."""

@@ -137,6 +137,7 @@ def _decide(
         ends=ends,
         open=stacked("open"),
         left=np.array([search.left for search in batch]) / length,
+        steps=length,
         weights=np.stack([np.pad(s.weights, (0, widest - len(s.weights))) for s in batch]),
     )
     outlook = NetworkOutlook(network, history, np.array(floors))

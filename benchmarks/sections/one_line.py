@@ -9,8 +9,9 @@ from dabo.benchmarks.bench import Bench
 from dabo.benchmarks.data.table import Table
 from dabo.benchmarks.figures import Figures
 from dabo.benchmarks.replay.scores import paired_ratio
-from dabo.benchmarks.sections.everyday import SAMPLES
 from dabo.benchmarks.sections.open_space import real_families, searches
+
+SAMPLES = (24, 64)
 
 
 def measure(bench: Bench) -> Figures:

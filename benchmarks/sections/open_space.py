@@ -13,10 +13,9 @@ from dabo.benchmarks.figures import Figures
 from dabo.benchmarks.replay.methods import task_seed
 from dabo.benchmarks.replay.open_space import OpenSearch
 from dabo.benchmarks.replay.scores import first_at, paired_ratio
-from dabo.benchmarks.sections.everyday import budgeted, reporting_families
+from dabo.benchmarks.sections.everyday import POINTS, budgeted, reporting_families
 from dabo.benchmarks.suites import Suites
 
-POINTS = 200
 Results = dict[str, np.ndarray]
 """By arm: [replays, POINTS] of regret over the budget."""
 

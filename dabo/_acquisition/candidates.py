@@ -49,8 +49,8 @@ def shortlist(
     """The `new` trials to score: some near one of the `parents`, and some at random."""
     if len(new) <= UNTRIED:
         return new
-    sample = rng.choice(new, min(len(new), _MOST_COMPARED), replace=False)
-    distances = np.square(rows[sample] - rows[rng.choice(parents)]).sum(1)
+    sample = rng.permutation(new)[:_MOST_COMPARED]
+    distances = cdist(rows[[rng.choice(parents)]], rows.take(sample, 0), "sqeuclidean")[0]
     distances[: UNTRIED - _NEARBY] = -1
     return np.sort(sample[np.argpartition(distances, UNTRIED)[:UNTRIED]])
 

@@ -21,5 +21,8 @@ def expected_steps(chances: Floats, looks: Floats, resolved: Floats) -> Floats:
     look removes a share r, a trial with a chance p survives it with a chance of about p ** r. So a
     trial costs one job where early values tell all, and its whole length where they tell nothing.
     """
-    known = np.maximum.accumulate(resolved[..., None, :-1], -1)
-    return looks[..., :1] + (chances[..., None] ** known * np.diff(looks)[..., None, :]).sum(-1)
+    known, log_chances = np.maximum.accumulate(resolved, -1), np.log(np.maximum(chances, 1e-30))
+    further = np.diff(looks)
+    return looks[..., :1] + sum(
+        np.exp(known[..., [look]] * log_chances) * further[..., [look]] for look in range(LOOKS - 1)
+    )

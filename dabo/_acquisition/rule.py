@@ -48,6 +48,8 @@ class Choices:
     """The prior over configurations."""
     prices: Floats | float = 1
     """What a step costs, beside a typical one."""
+    steps: int = 1000
+    """Of a full trial. A horizon is a whole number of them."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,8 @@ def acquire(
     job = np.maximum(choices.stops - choices.done, 1e-9)
     ahead = choices.ends * policy.horizons(outlook.config_difficulty, rng)
     ahead = np.maximum(np.minimum(ahead, choices.left[..., None] / choices.prices), job)
-    horizons = np.minimum(choices.done + ahead, choices.ends)
+    horizons = np.rint((choices.done + ahead) * choices.steps) / choices.steps
+    horizons = np.minimum(horizons, choices.ends)
     margins = policy.margins(outlook.task_difficulty, rng)
     chances = outlook.chances(horizons, margins)
 

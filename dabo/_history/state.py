@@ -19,7 +19,7 @@ from dabo._text import amount
 from dabo.decisions import Decision
 from dabo.errors import DaboError
 
-_CODES = {status: code for code, status in enumerate(get_args(Status))}
+_CODES = {status: 1 << code for code, status in enumerate(get_args(Status))}
 _TIMINGS = {"seconds_left", "switch_seconds", "report_seconds"}
 
 
@@ -242,9 +242,7 @@ class State:
         return trial.excesses.get(report.step, 0), self.sign * report.value
 
     def having(self, *statuses: Status) -> NDArray[np.bool_]:
-        wanted = np.zeros(len(_CODES), dtype=bool)
-        wanted[[_CODES[status] for status in statuses]] = True
-        return wanted[np.array(self._statuses)]
+        return np.array(self._statuses) & sum(_CODES[status] for status in statuses) > 0
 
     @property
     def steps(self) -> NDArray[np.int64]:

@@ -94,10 +94,9 @@ class NetworkPosterior:
         self.config_difficulty = outlook.config_difficulty[0]
         # Before any curve has moved the spread is mere noise, and the real fall lies beyond it.
         self._far = self.best - (abs(self.best) if observations.warping.origin is None else 1)
-        self._ends = observations.ends
         # Every decision asks about the ends. Asked here, a fault shows before any rests on it.
-        best_logits, _ = outlook.logits(self._ends[None])
-        _, probabilities = self.histogram(0, self._ends[0])
+        best_logits, _ = outlook.logits(observations.ends[None])
+        _, probabilities = self.histogram(0, observations.ends[0])
         if not math.isfinite(best_logits.sum().item() + probabilities.sum()):
             raise FloatingPointError("the network's output is not finite")
 
@@ -111,9 +110,7 @@ class NetworkPosterior:
 
     @quiet_inference()
     def histogram(self, row: int, target: float) -> tuple[Floats, Floats]:
-        targets = self._ends.copy()
-        targets[row] = target
-        logits = self._outlook.logits(targets[None])[1][0, row]
+        logits = self._outlook.move_logits(row, target)
         squashed = anchors(self._history)[0, row] + DETAIL * self._network.move_bins.edges.sinh()
         edges = self._history.scale.restore(squashed.clamp(-LIMIT - 1, LIMIT + 1)[None])[0]
         edges = edges.masked_fill(squashed < -LIMIT, min(edges[0].item(), self._far))

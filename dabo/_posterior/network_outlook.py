@@ -35,8 +35,13 @@ class NetworkOutlook:
             if np.array_equal(asked, targets):
                 return best, move
         best, move = self._network.logits(self._query(targets[..., None])[:, :, 0])
-        self._answers = [*self._answers[:1], (targets, best, move)]
+        self._answers = [*self._answers[:2], (targets, best, move)]
         return best, move
+
+    def move_logits(self, row: int, target: float) -> Tensor:
+        """Of the first search. An answer that is on hand spares a pass of the heads."""
+        known = (asked for asked, *_ in self._answers if asked[0, row] == target)
+        return self.logits(next(known, np.full(self.config_difficulty.shape, target)))[1][0, row]
 
     def _query(self, targets: Floats) -> Tensor:
         return self._network.query(self._encoding, self._encoding.history.ends.new_tensor(targets))

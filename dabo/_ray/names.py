@@ -1,5 +1,6 @@
 """The private names that the scheduler needs, by owner, and the check for them."""
 
+from contextlib import suppress
 from importlib import import_module
 from operator import attrgetter
 from typing import Any
@@ -63,8 +64,14 @@ def missing(controller: Any, trial: Trial) -> list[str]:
         (SearchGenerator(Searcher()), "_experiment"),
         (TimeoutStopper(1), "_budget"),
         (CombinedStopper(), "_stoppers"),
+        (_function_resolver(), "_fn"),
     ]
     return [name for owner, name in wanted if not _has(owner, name)]
+
+
+def _function_resolver() -> Any:
+    with suppress(AttributeError, ImportError, TypeError):
+        return import_module("ray.tune.impl.placeholder")._FunctionResolver("", None)
 
 
 def _has(owner: Any, dotted: str) -> bool:

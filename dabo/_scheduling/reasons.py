@@ -37,9 +37,8 @@ def with_figures(
         if by_the_end
         else (acquired.horizons[row], float(acquired.margin), acquired.chances[row])
     )
-    length = standings.assessment.timeline.length
-    horizon = round(float(target) * length)
-    threshold, forecast = improvement.threshold(margin), improvement.forecast(row, horizon / length)
+    horizon = round(float(target) * standings.assessment.timeline.length)
+    threshold, forecast = improvement.threshold(margin), improvement.forecast(row, target)
     aims = [f"beat {threshold:.5g}"] if threshold is not None else []
     aim = " and ".join(aims + ["meet the constraints"] * bool(standings.hardest_constraints))
     odds = f"{_percent(chance)} chance to {aim} by {state.at(horizon)}"

@@ -45,7 +45,7 @@ class Standings:
         self._left, prices = self._left_and_prices()
         choices = Choices(
             steps / length, self._stops / length, assessment.seen.ends, self.idle | self._running,
-            np.array(self._left), assessment.weights, prices,
+            np.array(self._left), assessment.weights, prices, length,
         )  # fmt: skip
         self.acquisition = acquire(policy, improvement, choices, state.rng())
 

@@ -25,8 +25,8 @@ def run(
     only: Annotated[
         str | None,
         Option(
-            help="Sections, with commas: regret, one_line, everyday, open_space, "
-            "calibration, extrapolation, stopping, survival, advice, speed. "
+            help="Sections, with commas: regret, one_line, everyday, long_searches, "
+            "open_space, calibration, extrapolation, stopping, survival, advice, speed. "
             "[default: all]"
         ),
     ] = None,
@@ -41,7 +41,7 @@ def run(
     ] = None,
     budget: Annotated[int, Option(min=1, help="Steps for each replay.")] = 1000,
     replays: Annotated[
-        int, Option(min=1, help="Replays of DABO for each suite: sets its tasks' seeds, up to 10.")
+        int, Option(min=1, help="Replays of DABO for each suite: sets its tasks' seeds, up to 30.")
     ] = 36,
     peer_replays: Annotated[int, Option(min=1, help="The same for the peers.")] = 100,
     slow_replays: Annotated[int, Option(min=0, help="The same for ASHA-CQR, which is slow.")] = 3,

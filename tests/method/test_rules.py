@@ -3,7 +3,6 @@
 import itertools
 from collections import Counter
 
-import numpy as np
 import pytest
 
 from dabo import Study
@@ -96,15 +95,12 @@ def test_one_bad_report_is_not_fatal_but_two_are(toy, spikes, action):
 
 @pytest.mark.parametrize("free", [{"stop_cost": 0}, {"stop_ratio": 1}])
 def test_a_final_stop_has_a_cost(toy, scripted, free):
-    killed_at = []
-    for policy in (Policy(**free), Policy()):
-        knows = scripted(toy.loss, 0.3)
-        study = Study(
-            max_t=20, budget=150, candidates=toy.pool(200), seed=0, model=knows, policy=policy
-        )
-        run_reviewing(study, toy, can_pause=False)
-        killed_at.append([trial.step for trial in study.trials if trial.status == "killed"])
-    assert np.mean(killed_at[1]) > np.mean(killed_at[0])
+    knows, trials_started = scripted(toy.loss, 0.3), Counter()
+    for policy, seed in itertools.product((Policy(**free), Policy()), range(5)):
+        pool = toy.pool(200, seed)
+        study = Study(max_t=20, budget=150, candidates=pool, seed=0, model=knows, policy=policy)
+        trials_started[policy] += run_reviewing(study, toy, can_pause=False)["start"]
+    assert trials_started[Policy()] < trials_started[Policy(**free)]
 
 
 def test_infeasible_trials_do_not_use_up_a_search_with_no_budget(toy, knows):

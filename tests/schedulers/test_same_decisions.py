@@ -30,7 +30,7 @@ class Case:
     budget: int | None
     pause: bool
     grace_period: int | None
-    constraints: list | None
+    constraints: tuple
     diverges_above: float
 
     @property
@@ -56,7 +56,7 @@ CASES = st.builds(
     budget=st.none() | st.integers(5, 40),
     pause=st.booleans(),
     grace_period=st.sampled_from([None, 2]),
-    constraints=st.sampled_from([None, ["size <= 0.6"]]),
+    constraints=st.sampled_from([(), ("size <= 0.6",)]),
     diverges_above=st.sampled_from([0.8, 1]),
 )
 

@@ -8,6 +8,7 @@ import pytest
 from pyarrow import fs
 
 from dabo import DABOScheduler
+from dabo._history.events import Configured
 from dabo._history.state import State
 from dabo._scheduling.search import Search
 from dabo._storage.run_record import Journal
@@ -51,7 +52,7 @@ def test_the_status_of_a_running_experiment(search, tmp_path, capsys):
 
 def test_watch_prints_each_change_and_ends_with_the_run(search, tmp_path, capsys, monkeypatch):
     journal = Journal(fs.LocalFileSystem(), str(tmp_path), fresh=False)
-    changes = iter([[], [{"event": "settings", "time": time.time(), "complete": True}]])
+    changes = iter([[], [Configured({"complete": True}, time=time.time())]])
     clock = SimpleNamespace(sleep=lambda seconds: journal.write(next(changes)))
     monkeypatch.setattr("dabo.cli.status.time", clock)
     lines = status(capsys, tmp_path, "--watch", "--json").splitlines()

@@ -5,7 +5,7 @@ from typing import Any
 _RENAMED = {"first_looks": "first_trials", "centre_trials": "prior_trials"}
 _KEPT = {"alpha", "easy", "growth", "effort", "least_gain", "kill_chance", "contender_chance"}
 _KEPT |= {"search_share", "centre_pull", *_RENAMED}
-_UNCHANGED = {("alpha", 0.33), ("easy", 6), ("effort", 5), ("effort", 0), ("centre_pull", 0.6)}
+_UNCHANGED = {("effort", 5), ("effort", 0), ("centre_pull", 0.6)}
 """Defaults that the user left alone, and that were fitted to rules which are gone."""
 
 
