@@ -4,7 +4,7 @@ Arrays may have leading batch dimensions, one for each of several searches.
 """
 
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.random import Generator
@@ -73,6 +73,9 @@ class Policy:
     kill_chance: float = 0.001
     """Below this chance to win, a trial is killed although it could wait."""
 
+    waits: ClassVar[bool] = True
+    """Whether a trial may look past its horizon, to its end, where that scores higher."""
+
     def horizons(self, config_difficulty: Floats, rng: Generator) -> Floats:
         """[..., rows]: how far each trial may look ahead, as a share of its length."""
         return np.exp(-self.alpha * np.maximum(config_difficulty - self.easy, 0))
@@ -116,6 +119,7 @@ class PaperPolicy(Policy):
     centre_pull: float = 0
     log_margin: float = -1
     margin_slope: float = -1 / 4
+    waits: ClassVar[bool] = False
 
     def margins(self, task_difficulty: Floats, rng: Generator) -> Floats:
         margin = 10 ** self.exponent(task_difficulty, rng)

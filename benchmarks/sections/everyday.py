@@ -1,4 +1,4 @@
-"""Each family's reporting tasks with checkpoints and without, paired with the peers on the same pools."""
+"""Each family's reporting tasks, with checkpoints and without, beside the peers."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence

@@ -75,27 +75,54 @@ class Acquisition:
 def acquire(
     policy: Policy, outlook: Outlook, choices: Choices, rng: np.random.Generator
 ) -> Acquisition:
-    job = np.maximum(choices.stops - choices.done, 1e-9)
-    ahead = choices.ends * policy.horizons(outlook.config_difficulty, rng)
-    ahead = np.maximum(np.minimum(ahead, choices.left[..., None] / choices.prices), job)
-    horizons = np.rint((choices.done + ahead) * choices.steps) / choices.steps
-    horizons = np.minimum(horizons, choices.ends)
     margins = policy.margins(outlook.task_difficulty, rng)
-    chances = outlook.chances(horizons, margins)
-
-    looks = looks_ahead(job, np.maximum(horizons - choices.done, job))
-    steps = expected_steps(chances, looks, outlook.resolved(choices.done[..., None] + looks))
-    costs = steps * np.asarray(choices.prices)[..., None]
+    shares = policy.horizons(outlook.config_difficulty, rng)
+    horizons, chances, costs = _attempts(outlook, choices, margins, shares, policy.waits)
     efforts = np.where(choices.open[..., None], costs / np.maximum(chances, 1e-30), np.inf)
 
     affordable = efforts.min(-2) <= policy.efforts(outlook.task_difficulty, choices.left)[..., None]
     chosen = policy.threshold(affordable)[..., None]
-    margin = np.take_along_axis(margins, chosen, -1)[..., 0]
     places = np.arange(margins.shape[-1])
     band = (chosen - policy.band <= places) & (places <= chosen)
-    smoothed = chances.mean(-1, where=band[..., None, :])
-    chances, costs = (
-        np.take_along_axis(x, chosen[..., None], -1)[..., 0] for x in (chances, costs)
+
+    def at_chosen(values: Floats) -> Floats:
+        return np.take_along_axis(values, chosen[..., None], -1)[..., 0]
+
+    return Acquisition(
+        policy,
+        margin=np.take_along_axis(margins, chosen, -1)[..., 0],
+        horizons=at_chosen(horizons),
+        chances=at_chosen(chances),
+        smoothed_chances=chances.mean(-1, where=band[..., None, :]),
+        costs=at_chosen(costs),
+        weights=choices.weights,
+        gain_efforts=efforts[..., 0],
     )
-    figures = horizons, chances, smoothed, costs, choices.weights, efforts[..., 0]
-    return Acquisition(policy, margin, *figures)
+
+
+def _attempts(
+    outlook: Outlook, choices: Choices, margins: Floats, shares: Floats, waits: bool
+) -> list[Floats]:
+    """Each row's horizon, probability and cost at each threshold: [..., rows, thresholds].
+
+    If the policy `waits`, a row keeps its whole length where that gives more for each step.
+    """
+    done, job = choices.done, np.maximum(choices.stops - choices.done, 1e-9)
+    looks = looks_ahead(job, np.maximum(choices.ends - done, job))
+    resolved = outlook.resolved(done[..., None] + looks)
+
+    def attempt(share: Floats | float) -> list[Floats]:
+        ahead = np.minimum(share * choices.ends, choices.left[..., None] / choices.prices)
+        horizons = np.rint((done + np.maximum(ahead, job)) * choices.steps) / choices.steps
+        horizons = np.minimum(horizons, choices.ends)
+        chances = outlook.chances(horizons, margins)
+        within = np.minimum(looks, np.maximum(horizons - done, job)[..., None])
+        costs = expected_steps(chances, within, resolved) * np.asarray(choices.prices)[..., None]
+        return [np.broadcast_to(horizons[..., None], chances.shape), chances, costs]
+
+    short = attempt(shares)
+    if not waits or (shares == 1).all():
+        return short
+    whole = attempt(1)
+    pays_to_wait = whole[1] * short[2] > short[1] * whole[2]
+    return [np.where(pays_to_wait, *both) for both in zip(whole, short, strict=True)]

@@ -117,14 +117,18 @@ def test_advice_is_checked_at_each_doubling_of_the_budget(bench):
     assert 0 < every["Mean chance"] < 1
 
 
-def test_everyday_pairs_each_way_of_running_on_reporting_tasks(bench, monkeypatch):
-    monkeypatch.setattr(everyday, "FULL_TRIALS", 2)
-    monkeypatch.setattr(everyday, "SAMPLES", (4,))
-    result = bench("everyday")
-    family, every = result["everyday"]
-    assert (family["Family"], every["Family"], every["Replays"]) == ("toy", "all", 1)
-    assert family["One worker"]["mean"] == pytest.approx(family["Area"] / family["Best peer's"])
-    assert result["everyday-no-budget"][0]["4: steps / ASHA's"]["mean"] > 0
+def test_everyday_pairs_each_way_of_running_on_reporting_tasks(bench):
+    family, every = bench("everyday", "--replays", 2)["everyday"]
+    assert (family["Family"], every["Family"], every["Replays"]) == ("toy", "all", 2)
+    assert 0 < family["Area / best peer's"]["mean"] < 2
+    assert 0 < family[everyday.TO_FINAL] == pytest.approx(every[everyday.TO_FINAL])
+
+
+def test_long_searches_leave_out_tables_that_they_would_use_up(bench, monkeypatch):
+    assert "long-searches" not in bench("long_searches")
+    monkeypatch.setattr("dabo.benchmarks.sections.long_searches.FEWEST_ROWS", 1)
+    (row,) = bench("long_searches")["long-searches"]
+    assert row["Eight workers: area / ASHA's"]["mean"] > 0
 
 
 def test_the_bundled_suite_reports_on_no_task_that_training_can_read():

@@ -55,6 +55,20 @@ def test_a_sure_small_gain_waits_for_a_possible_large_one_until_the_budget_runs_
     assert acquired([1, 0.6], [0.01, 1], left=1).scores().argmax() == 0
 
 
+@pytest.mark.parametrize(("takes_off", "horizon"), [(0.2, 0.517), (0.9, 1)])
+def test_a_hard_configuration_gets_a_short_horizon_unless_it_takes_off_later(takes_off, horizon):
+    class Hard(Decaying):
+        config_difficulty = np.array([8.0])
+
+        def chances(self, targets, margins):
+            return super().chances(targets, margins) * (targets >= takes_off)[:, None]
+
+    one = np.ones(1)
+    choices = Choices(0 * one, one / 10, one, one > 0, np.array(np.inf))
+    found = acquire(DEFAULT, Hard(one, one, np.array(5.5)), choices, np.random.default_rng(0))
+    assert found.horizons == pytest.approx([horizon])
+
+
 def test_a_near_miss_counts():
     assert acquired([0.5, 1], [1, 0.3], replace(DEFAULT, band=0)).scores().argmax() == 0
     assert acquired([0.5, 1], [1, 0.3]).scores().argmax() == 1
