@@ -43,12 +43,12 @@ def ranks(regrets: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return dict(zip(regrets, ranked, strict=True))
 
 
-def first_at(level: float, regret: np.ndarray, positions: np.ndarray | None = None) -> float:
-    """The first step, or entry of `positions`, at which regret is down to `level`; NaN if none."""
+def first_at(level: float, regret: np.ndarray) -> float:
+    """The first step at which regret is down to `level`; NaN if none."""
     reached = np.flatnonzero(regret <= level + 1e-12)
     if not reached.size:
         return math.nan
-    return float(reached[0] + 1 if positions is None else positions[reached[0]])
+    return float(reached[0] + 1)
 
 
 def ratio(part: float, whole: float) -> float:

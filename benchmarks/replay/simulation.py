@@ -72,9 +72,6 @@ class Trace:
         """Regret after 1 to `steps` steps. A method that stopped early keeps its result."""
         return np.append(1.0, self.regret)[np.minimum(np.arange(1, steps + 1), len(self.regret))]
 
-    def regret_at(self, times: np.ndarray) -> np.ndarray:
-        return np.append(1.0, self.regret)[np.searchsorted(self.clock, times, side="right")]
-
 
 class Step(NamedTuple):
     row: int

@@ -14,11 +14,11 @@ from dabo.benchmarks.data.table import Table
 from dabo.benchmarks.figures import Figures
 from dabo.benchmarks.replay.methods import task_seed
 from dabo.benchmarks.replay.simulation import Setup, simulate
-from dabo.benchmarks.sections.pool import SAMPLES
 from dabo.report import forecast_gain
 from dabo.report.analysis import asha_steps
 from dabo.study import Study
 
+SAMPLES = 64
 DOUBLINGS = 3
 POOL = 200
 BANDS = {"under 20%": 0.2, "20% to 50%": 0.5, "50% to 80%": 0.8, "over 80%": 1.0}

@@ -102,12 +102,10 @@ def test_speed_needs_no_data(command, monkeypatch):
     assert [row["Work"].split(",")[0] for row in rows[1:3]] == ["DABO decision"] * 2
 
 
-def test_bad_input_says_what_to_do(command, suite_folder, ablation):
+def test_bad_input_says_what_to_do(command, suite_folder):
     assert "dabo bench fetch" in command("bench", fails=True)
     assert "choose from regret" in command("bench", suite_folder, "--only", "all", fails=True)
-    (ablation / "full.safetensors").unlink()
-    error = command("bench", suite_folder, "--only", "ablation", "--ablation", ablation, fails=True)
-    assert "needs full.safetensors" in error
+    assert "both sides are the same" in command("bench", "compare", suite_folder, fails=True)
 
 
 def test_advice_is_checked_at_each_doubling_of_the_budget(bench):

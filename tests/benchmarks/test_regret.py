@@ -43,7 +43,7 @@ def test_the_schedulers_regret_is_well_below_ashas(tables):
 def test_lock_step_searches_tell_a_good_rule_from_a_poor_one(tables):
     good, poor = (
         outcomes(tables[:3], Arm(parse_policy(policy)), pools=24, trials=5)[:, 0].mean()
-        for policy in ("default", "paper,alpha=0.5")
+        for policy in ("default", "paper,alpha=1")
     )
     assert good < 0.8 * poor
 

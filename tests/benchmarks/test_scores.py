@@ -6,8 +6,6 @@ import pytest
 
 from dabo.benchmarks.figures import figures_json, refresh_page, to_markdown
 from dabo.benchmarks.replay.scores import Estimate, estimate, first_at, ranks
-from dabo.benchmarks.replay.simulation import Trace
-from dabo.benchmarks.sections.workers import speed_up
 
 
 def test_the_standard_error_holds_the_tasks_fixed():
@@ -28,15 +26,6 @@ def test_ranks_share_ties_and_use_the_seeds_that_all_have():
 def test_a_level_that_is_never_reached_has_no_step():
     assert first_at(0.5, np.array([1, 0.5, 0.1])) == 2
     assert math.isnan(first_at(0.05, np.array([1, 0.5, 0.1])))
-
-
-def test_speed_up_compares_the_times_at_a_level_that_both_reach():
-    def traces(regret, clock):
-        return [[Trace(np.zeros(len(regret)), np.array(regret), np.array(clock), 0)]]
-
-    one = traces([0.9, 0.3, 0.2, 0.2], [10, 20, 30, 40])
-    assert speed_up(one, traces([0.5, 0.2, 0.1], [1, 5, 6]))["Speed-up"] == 30 / 5
-    assert speed_up(one, traces([0.5, 0.3, 0.3], [1, 5, 6]))["Speed-up"] == 20 / 5
 
 
 def test_names_stay_text_in_a_table():

@@ -1,6 +1,5 @@
 import math
 
-import numpy as np
 import pytest
 
 from dabo.benchmarks.data.table import Row, Table
@@ -44,7 +43,6 @@ def test_workers_overlap_on_the_recorded_times():
     trace = simulate(table, Script(0, 1, 2, to_end=True), Setup(workers=2))
     assert trace.rows.tolist() == [1, 1, 0, 2, 2, 0]
     assert trace.clock.tolist() == [2, 4, 5, 5.5, 7, 10]
-    assert trace.regret_at(np.array([0, 9.9, 10])).tolist() == [1, 1, 0]
 
 
 @pytest.mark.parametrize("workers", [1, 7, 64])

@@ -61,8 +61,8 @@ def run(rows, budget=None, *, workers=1, every=1, kind=SimulatedBackend, **optio
     return Outcome(backend.state, order, [str(each.message) for each in caught])
 
 
-def test_30265_44256_a_good_paused_trial_resumes_ahead_of_200_fresh_ones():
-    ran = run(samples(230), 70)
+def test_30265_44256_a_good_paused_trial_resumes_ahead_of_200_fresh_ones(scripted):
+    ran = run(samples(230), 70, model=scripted(lambda c, share: loss_at(c["x"], 12 * share)))
     assert ran.fates["never started"] > 150
     turns = np.count_nonzero(np.diff(ran.order)) + 1
     assert turns > len(set(ran.order))
