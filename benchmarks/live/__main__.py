@@ -4,7 +4,7 @@ from typing import Any
 
 import typer
 
-from dabo.benchmarks.live import race, scale, searcher, switching
+from dabo.benchmarks.live import race, scale, switching
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
 
@@ -38,12 +38,6 @@ def run_switching(reuse_actors: bool = False, budget: int = 300, workers: int = 
 def run_scale(trials: int = 2000, reports: int = 100_000, workers: int = 64) -> None:
     """The scheduler's CPU time and memory in a very large run."""
     show(scale.measure(trials, reports, workers))
-
-
-@app.command("searcher")
-def run_searcher(budget: int = 400, seeds: int = 10, first_seed: int = 0) -> None:
-    """`scheduler.searcher()` against random pools at the same budget."""
-    show(searcher.measure(budget, seeds, first_seed))
 
 
 if __name__ == "__main__":

@@ -42,8 +42,8 @@ class DABOScheduler(TrialScheduler):
         max_t: Length of a full trial; a trial is stopped there. A key ("train/epochs" if nested)
             or a function of the configuration gives each trial its own. By default from `stop=`,
             or learned from the trials that end by themselves.
-        budget: Total progress over all trials, spent in full. By default the run ends once no
-            trial's expected gain pays for its steps.
+        budget: Total progress over all trials, spent in full. By default the run ends once a
+            further gain would cost too much.
         time_attr: The reported key that measures progress, and the unit of the lengths here.
         grace_period: No started trial is killed before this much progress.
         pause: False only continues or stops, for checkpoints that lack the optimiser's state.

@@ -191,8 +191,9 @@ class TuneRun:
     def _follow_budget(self) -> None:
         """Take up what `set_budget` has written to the record meanwhile."""
         for event in self._journal.foreign_events():
-            if isinstance(event, Configured) and not self._driver.complete:
-                self._search.configure(**event.changes)
+            amount = isinstance(event, Configured) and event.changes.get("budget_amount")
+            if amount and not self._driver.complete:
+                self._search.configure(budget_amount=amount)
                 reports.set_lengths(self._search, self._settings)
 
     def _follow_restarts(self, index: int, trial: Trial, row: reports.Row) -> None:
