@@ -18,7 +18,7 @@ from dabo._models.dapfn.network import load_network
 from dabo._storage.weights import bundled_path
 from dabo.benchmarks.data.table import Table
 from dabo.benchmarks.replay.backend import SimulatedBackend
-from dabo.benchmarks.replay.simulation import BUDGET, Setup, Trace, Tuner, simulate
+from dabo.benchmarks.replay.simulation import Setup, Trace, Tuner, simulate
 from dabo.errors import DaboError
 from dabo.policy import policy_named
 
@@ -136,11 +136,3 @@ def replay(table: Table, method: Method, seed: int, setup: Setup) -> Trace:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "DABO: ")  # advice on a trainable, which a table has not
         return simulate(table, method.start(table, seed, setup), setup)
-
-
-def replay_study(
-    table: Table, seed: int = 0, *, budget: int = BUDGET, workers: int = 1, **options: Any
-) -> np.ndarray:
-    """Regret after each step of DABO with these scheduler arguments."""
-    trace = replay(table, Method("dabo", options), seed, Setup(budget, workers))
-    return trace.regret_over(budget)

@@ -11,7 +11,7 @@ import dabo
 from dabo._storage.weights import bundled_path
 from dabo.benchmarks.baselines.dimensions import Box, Categories, Range
 from dabo.benchmarks.data.table import Row, Table
-from dabo.benchmarks.replay.methods import NAMES, Method, engine_sources, replay, replay_study
+from dabo.benchmarks.replay.methods import NAMES, Method, engine_sources, replay
 from dabo.benchmarks.replay.simulation import Setup, simulate
 from dabo.errors import DaboError
 
@@ -91,7 +91,7 @@ def test_dabo_resumes_runs_unless_told_not_to_pause(make_table):
 
 def test_dabo_beats_random_search(make_table):
     table = make_table(200, 20)
-    ours = replay_study(table, budget=150)
+    ours = replay(table, Method("dabo"), 0, Setup(150)).regret
     theirs = [replay(table, Method("random"), seed, Setup(150)).regret for seed in range(10)]
     assert ours.mean() < np.mean(theirs)
     assert ours[-1] < 0.5 * np.mean(theirs, axis=0)[-1]
