@@ -44,7 +44,7 @@ class Policy:
     """...above this, on a scale from 1 to 8."""
     growth: float = 0.5
     """A job runs for one grid point, plus this share of the points so far."""
-    patience: float = 0.85
+    patience: float = 0.95
     """With no budget, what is left to spend starts at this times the root of the samples."""
 
     # The prior over configurations
