@@ -44,8 +44,8 @@ class Policy:
     """...above this, on a scale from 1 to 8."""
     growth: float = 0.5
     """A job runs for one grid point, plus this share of the points so far."""
-    patience: float = 0.95
-    """With no budget, what is left to spend starts at this times the root of the samples."""
+    patience: float = 0.58
+    """With no budget, a search may spend its `effort` plus this times the root of the samples."""
 
     # The prior over configurations
     centre_pull: float = 0.3

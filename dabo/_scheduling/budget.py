@@ -42,7 +42,8 @@ class Budget:
         samples = min(settings.samples or len(state.trials) + unproposed, _MOST_SAMPLES)
         barren = state.having("killed", "diverged", "finished") & np.isinf(state.feasible_losses)
         used = (self.committed - state.charged[barren].sum()) / length
-        return float(policy.patience * settings.thoroughness * math.sqrt(samples) - used)
+        whole = policy.effort + policy.patience * math.sqrt(samples)
+        return float(settings.thoroughness * whole - used)
 
 
 def step_seconds(trials: list[Trial], configs: NDArray[np.float32]) -> Floats | None:
