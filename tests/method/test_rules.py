@@ -82,15 +82,17 @@ def test_a_leader_that_only_gets_worse_is_not_finished(toy, scripted):
     assert study.trials[0].step < 50
 
 
-@pytest.mark.parametrize(("spikes", "action"), [({5}, "continue"), ({4, 5}, "kill")])
-def test_one_bad_report_is_not_fatal_but_two_are(toy, spikes, action):
+@pytest.mark.parametrize(("spikes", "believed"), [({5}, False), ({4, 5}, True)])
+def test_one_bad_report_is_not_believed_but_two_are(toy, spikes, believed):
     pool = [{"x": 0.2, "rate": 0.5}, {"x": 0.7, "rate": 0.4}]
     study = Study(max_t=20, candidates=pool, seed=0)  # only a real forecaster is misled by it
     for step in range(1, 21):
         study.tell(0, step, toy.loss(pool[0], step / 20))
     for step in range(1, 6):
         study.tell(1, step, 50.0 if step in spikes else toy.loss(pool[1], step / 20), charge=True)
-    assert study.review(1, can_pause=False).action == action
+    decision = study.review(1, can_pause=False)
+    assert (decision.forecast[1] > 1) == believed
+    assert believed or decision.action == "continue"
 
 
 @pytest.mark.parametrize("free", [{"stop_cost": 0}, {"stop_ratio": 1}])

@@ -7,11 +7,16 @@ import shutil
 import numpy as np
 import pytest
 
+from dabo._storage.event_json import from_dict
 from dabo.logs import Run, Runs
 from dabo.record import Record
 from dabo.report import write_report
 
 pytestmark = pytest.mark.slow
+
+
+def folded(stored):
+    return Record.from_events(map(from_dict, stored))
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +43,7 @@ def show(browser, tmp_path):
         page.on(event, lambda fault: faults.append(str(fault)))
 
     def show(source):
-        write_report(Record.from_events(source) if isinstance(source, list) else source, path)
+        write_report(folded(source) if isinstance(source, list) else source, path)
         page.goto(path.as_uri())
         return page
 

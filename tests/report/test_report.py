@@ -7,6 +7,7 @@ import pytest
 from matplotlib.font_manager import findSystemFonts, get_font
 
 import dabo
+from dabo._storage.event_json import from_dict
 from dabo.cli import main
 from dabo.errors import DaboError
 from dabo.record import Record, read_record
@@ -15,8 +16,12 @@ from dabo.report.importance import importance
 from dabo.schedulers.tune._run.summary import summarise
 
 
+def folded(stored):
+    return Record.from_events(map(from_dict, stored))
+
+
 def stories(events):
-    return [entry.story for entry in content.entries_of(Record.from_events(events))]
+    return [entry.story for entry in content.entries_of(folded(events))]
 
 
 def test_each_trial_has_a_sentence_with_its_figures(small_run):
@@ -50,12 +55,12 @@ def test_sentences_and_the_table_use_the_runs_own_units(small_run):
     events = small_run(time_attr="tokens", unit=500, offset=1)
     assert stories(events)[1].startswith("Stopped at tokens 1,000: ")
     assert "Its forecast for tokens 1,500 was 1.7" in stories(events)[1]
-    kill = decision_table(Record.from_events(events)).iloc[1]
+    kill = decision_table(folded(events)).iloc[1]
     assert (kill.action, kill.step, kill.horizon, kill.forecast_median) == ("kill", 1000, 1500, 1.7)
 
 
 def test_progress_workers_and_checks(small_run):
-    record = Record.from_events(small_run())
+    record = folded(small_run())
     assert analysis.gains(record) == [(1, 1, 0.9), (3, 2, 0.5), (8, 6, 0.25), (9, 7, 0.25)]
     assert analysis.stints(record) == [(0, 0, 0, 2), (1, 1, 0, 3), (2, 0, 2, 4), (0, 0, 5, 7)]
     assert [(check.trial, check.held) for check in analysis.checks(record)] == [
@@ -88,11 +93,11 @@ def test_the_command_prints_the_figures(small_run, tmp_path, capsys):
 def test_a_run_can_be_reported_at_any_moment(small_run, markup, tmp_path):
     events = small_run(complete=False, metric=markup)
     for length in range(1, len(events) + 1):
-        record = Record.from_events(events[:length])
+        record = folded(events[:length])
         assert write_report(record, tmp_path / "page.html")["spent"] == record.spent
         assert len(decision_table(record)) == len(record.decisions)
     plot(record).savefig(tmp_path / "plot.png")
-    assert len(plot(Record.from_events(events[:1])).axes) == 2
+    assert len(plot(folded(events[:1])).axes) == 2
 
 
 def test_what_is_not_a_run_is_refused(small_run, tmp_path):
@@ -144,7 +149,7 @@ def test_the_command_for_more_budget_adds_it(small_run, tmp_path):
 
 def test_the_closing_summary_answers_and_claims_no_saving(small_run, markup, tmp_path):
     events = small_run(metric=f"{markup}\x1b[2J")
-    text = summarise(Record.from_events(events), str(tmp_path))
+    text = summarise(folded(events), str(tmp_path))
     labels = [line[2:10].strip() for line in text.splitlines()[1:]]
     assert labels == [
         "Winner",
@@ -158,13 +163,13 @@ def test_the_closing_summary_answers_and_claims_no_saving(small_run, markup, tmp
     ]
     assert "9 steps. On as many samples, ASHA would take about 11 (an estimate)" in text
     assert "saved" not in text and "\x1b" not in text
-    text = summarise(Record.from_events(small_run(budget=9)), str(tmp_path))
+    text = summarise(folded(small_run(budget=9)), str(tmp_path))
     assert "9 steps, of a budget of 9." in text and "ASHA" not in text
 
 
 def test_a_fault_in_the_closing_summary_costs_no_results(small_run, tmp_path):
     with pytest.warns(UserWarning, match="closing summary failed"):
-        text = summarise(Record.from_events(small_run()), "run", model=tmp_path / "moved")
+        text = summarise(folded(small_run()), "run", model=tmp_path / "moved")
     assert text == "DABO finished"
 
 
@@ -222,7 +227,7 @@ def test_an_optuna_study_is_reported(tmp_path):
 
 @pytest.mark.filterwarnings("error:Glyph")
 def test_a_plot_has_no_empty_boxes(small_run, tmp_path, monkeypatch):
-    record = Record.from_events(small_run(metric="損失 ロス"))
+    record = folded(small_run(metric="損失 ロス"))
     with monkeypatch.context() as bare, pytest.warns(UserWarning, match="no installed font"):
         bare.setattr("matplotlib.font_manager.findSystemFonts", list)
         figure = plot(record)
