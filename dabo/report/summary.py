@@ -116,7 +116,10 @@ def _command(record: Record, more: float, experiment: str | None) -> str | None:
         return f"study.budget = {total}" if has_work_left(record) else None
     if experiment is None:
         return None
-    if has_work_left(record) and not settings.deadline:  # a restore cannot extend a time budget
+    # A restore cannot extend a time budget. Version 1 noted neither that nor `proposes`, and there
+    # endless samples imply one.
+    implied = settings.proposes is None and not (settings.samples or settings.budget)
+    if has_work_left(record) and not (settings.deadline or implied):
         return f"dabo.set_budget({experiment!r}, {total})  # then restore the run"
     again = f"budget={amount(more).replace(',', '')}, warm_start={experiment!r}"
     again += f", constraints={list(settings.constraints)!r}" * bool(record.constraints)

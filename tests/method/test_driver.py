@@ -98,7 +98,8 @@ def test_optuna_1447_one_bad_report_is_not_fatal(every):
     # The baseline is finished first, so the other is not spared for being the leader.
     rows = [row(x, loss) for x in (0.6, 0.3)]
     ran = run(rows, every=every, baseline={"x": 0.6})
-    assert 4 in [decision.step for decision in ran.record.decisions if decision.trial == 1]
+    at_spike = next(d for d in ran.record.decisions if (d.trial, d.step) == (1, 4))
+    assert at_spike.action == "continue" and at_spike.forecast[1] < 0.5
     assert ran.record.best()[0].config == {"x": 0.3}
 
 
