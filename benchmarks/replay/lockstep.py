@@ -11,7 +11,7 @@ import torch
 
 from dabo._acquisition.candidates import PARENTS, shortlist
 from dabo._acquisition.prior import blind_choice, prior_weights
-from dabo._acquisition.rule import Choices, acquire
+from dabo._acquisition.rule import Choices, acquire, highest
 from dabo._history.timeline import Timeline
 from dabo._history.warping import Warping
 from dabo._models.dapfn.history import History
@@ -80,15 +80,11 @@ class TableSearch:
         searched = len(self._seen) >= policy.search_share * self._budget
         preferences = [to_go[rows] <= self.left] * searched
         preferences += [self.steps[rows] == 0] * (len(self._curves) < policy.first_trials)
-        eligible = self.open[rows]
-        for preferred in preferences:
-            eligible = eligible & preferred if (eligible & preferred).any() else eligible
-        row = (
-            rows[np.where(eligible, scores, -1).argmax()] if eligible.any() else self.open.argmax()
-        )
-        leader, job = int(self._bests.argmin()), self._stop(int(row)) - self.steps[row]
+        best = highest(scores, self.open[rows], preferences)
+        row = int(self.open.argmax() if best is None else rows[best])
+        leader, job = int(self._bests.argmin()), self._stop(row) - self.steps[row]
         crowded_out = searched and self.open[leader] and self.left - job < to_go[leader]
-        self._run(leader if crowded_out else int(row))
+        self._run(leader if crowded_out else row)
 
     def _stop(self, row: int) -> int:
         return int(self.timeline.next_stop(self.steps[row], self._policy.growth))
@@ -108,7 +104,8 @@ def run_in_lock_step(searches: Sequence[TableSearch], network: DAPFN, policy: Po
     rng = np.random.default_rng(0)
     while live := [search for search in searches if not search.over]:
         shapes = [(s.timeline.length, s.encoded.shape[1], s.context_size) for s in live]
-        batch = [search for search, shape in zip(live, shapes, strict=True) if shape == min(shapes)]
+        smallest = min(shapes)
+        batch = [search for search, shape in zip(live, shapes, strict=True) if shape == smallest]
         for start in range(0, len(batch), _BATCH):
             _decide(batch[start : start + _BATCH], network, policy, rng)
 

@@ -100,6 +100,16 @@ def acquire(
     )
 
 
+def highest(
+    scores: Floats, eligible: NDArray[np.bool_], preferences: list[NDArray[np.bool_]]
+) -> int | None:
+    """One search's best eligible row. Each preference narrows them, unless it would leave none."""
+    for preferred in preferences:
+        if (eligible & preferred).any():
+            eligible = eligible & preferred
+    return int(np.where(eligible, scores, -1).argmax()) if eligible.any() else None
+
+
 def _attempts(
     outlook: Outlook, choices: Choices, margins: Floats, shares: Floats, waits: bool
 ) -> list[Floats]:

@@ -14,7 +14,7 @@ REPORTS_BEFORE_KILL = 3
 """A trial that could wait is not given up with fewer."""
 ENDLESS_REPORTS = 1000
 """With no `max_t`, a trial this long is taken to have no end of its own."""
-NEVER_FINITE = "it diverged: it never reported a finite value"
+_NEVER_FINITE = "it diverged: it never reported a finite value"
 _WAIT_RATIO = 2
 """A trial may lack a finite value this many times as long as any other did..."""
 _WAIT_SHARE = 0.25
@@ -26,13 +26,18 @@ def ending(state: State, trial: Trial, step: int, policy: Policy) -> tuple[Fate,
     if trial.diverged_at is not None:
         return "diverged", f"it diverged: its value was {trial.reports[-1].value}"
     if max(step, trial.step) >= (trial.length or state.settings.max_t or math.inf):
-        never_finite = trial.reports and trial.first_value_at is None
-        return ("diverged", NEVER_FINITE) if never_finite else ("finished", "it reached max_t")
+        return completion(trial, "it reached max_t")
     if trial.first_value_at is None:
-        return ("diverged", NEVER_FINITE) if _has_waited_enough(state, trial) else None
+        return ("diverged", _NEVER_FINITE) if _has_waited_enough(state, trial) else None
     if _is_endless(state, trial) and _has_stalled(state, trial, policy):
         return "finished", "it has no end of its own, and no longer improves"
     return None
+
+
+def completion(trial: Trial, reason: str) -> tuple[Fate, str]:
+    """The fate of a trial that has come to its end for this `reason`."""
+    never_finite = trial.reports and trial.first_value_at is None
+    return ("diverged", _NEVER_FINITE) if never_finite else ("finished", reason)
 
 
 def _has_waited_enough(state: State, trial: Trial) -> bool:

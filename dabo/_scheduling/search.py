@@ -17,7 +17,7 @@ from dabo._history.trial import Trial
 from dabo._posterior.forecaster import Forecaster, NetworkForecaster
 from dabo._scheduling.budget import Budget
 from dabo._scheduling.decider import Decider, Move
-from dabo._scheduling.endings import ENDLESS_REPORTS, NEVER_FINITE, ending
+from dabo._scheduling.endings import ENDLESS_REPORTS, completion, ending
 from dabo._space.baseline import agrees, closest, completed
 from dabo._space.domains import copied
 from dabo._space.space import Space
@@ -158,11 +158,7 @@ class Search:
             self.end(index, *found)
 
     def finish(self, index: int) -> None:
-        trial = self.state.trials[index]
-        if trial.reports and trial.first_value_at is None:
-            self.end(index, "diverged", NEVER_FINITE)
-        else:
-            self.end(index, "finished", "it ended by itself")
+        self.end(index, *completion(self.state.trials[index], "it ended by itself"))
 
     def end(self, index: int, fate: Fate, reason: str, *, final: bool = True) -> None:
         """End a trial, unless it has ended. If not `final`, a restore may take it up again."""

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from dabo._acquisition.assessment import PROPOSAL, Assessment
-from dabo._acquisition.rule import Choices, acquire
+from dabo._acquisition.rule import Choices, acquire, highest
 from dabo._history.state import State
 from dabo._scheduling.budget import Budget, step_seconds
 from dabo.policy import Floats, Policy
@@ -68,9 +68,7 @@ class Standings:
         eligible = self.idle & (self.to_go > 0) & self.pays & ~self.infeasible
         # Prefer a trial that the budget could see through, should it take the lead.
         preferences = [self.to_go <= self._budget.free] * self._has_searched
-        for preferred in preferences + [self.steps == 0] * (self._too_few and can_pause):
-            if (eligible & preferred).any():
-                eligible = eligible & preferred
+        preferences += [self.steps == 0] * (self._too_few and can_pause)
         surcharges = np.full(len(eligible), self._switch_cost())
         if holder is not None:
             surcharges += (
@@ -80,7 +78,7 @@ class Standings:
         scores = self.acquisition.scores(surcharges)
         if holder is not None and not can_pause:
             scores[holder] *= self._policy.stop_ratio
-        return int(np.where(eligible, scores, -1).argmax()) if eligible.any() else None
+        return highest(scores, eligible, preferences)
 
     def crowds_out_leader(self, row: int) -> bool:
         """Whether running `row` would leave too little to finish whichever trial then leads."""
