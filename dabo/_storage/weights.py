@@ -13,8 +13,8 @@ from torch import nn
 from dabo._storage.atomic import replacing
 from dabo.errors import DaboError
 
-FORMAT_VERSION = 2
-"""Version 1 of DA-PFN lacks the layers that start at zero."""
+FORMAT_VERSION = 3
+"""Version 1 of DA-PFN lacks the layers that start at zero, and version 2 those for earlier runs."""
 BUNDLED = Path(__file__).parents[1] / "_models" / "weights"
 
 Network = TypeVar("Network", bound=nn.Module)

@@ -13,16 +13,18 @@ from dabo._models.dapfn.history import History, pad_unstarted
 from dabo._models.dapfn.network import DAPFN
 from dabo._models.grid import MAX_POINTS, MAX_RESOLUTION, step_grid
 from dabo._posterior.network_outlook import NetworkOutlook
+from dabo._posterior.observations import CONTEXT
 from dabo.policy import Policy
 from dabo.training.objectives.histories import Episode, Steering, make_episode
+from dabo.training.priors.relatives import RUN_TRIALS, with_relatives
 from dabo.training.priors.tasks import Prior
 from dabo.training.rng import BatchRng
 
 MAX_STARTED = 160
-OWN_POLICY_SHARE = 0.12
+OWN_POLICY_SHARE = 0.2
 """Of the batches, those whose searches the network itself has steered. They cost twice as much."""
 VALIDATION_BATCHES = 32
-LOSS_WEIGHTS = {"best": 0.5, "move": 0.25, "passing": 4, "copula": 0.3}
+LOSS_WEIGHTS = {"best": 0.5, "move": 0.25, "passing": 4, "copula": 0.3, "likeness": 1}
 POOL_FACTOR = 2
 """Curves drawn for each one used, so that a simulated search has something to choose from."""
 
@@ -33,12 +35,17 @@ def draw_episode(
     generator: torch.Generator,
     device: torch.device,
     acquisition: Steering | None = None,
+    warm: bool = False,
 ) -> Episode:
-    """About `tokens` trials, in searches of one size from one of the (prior, share) pairs."""
+    """About `tokens` trials, in searches of one size from one of the (prior, share) pairs.
+
+    Searches that are `warm` have earlier runs, which matter most while they are young.
+    """
     shares = torch.tensor([share for _, share in priors], dtype=torch.float32)
     prior = priors[int(torch.multinomial(shares, 1, generator=generator))][0]
     rng = BatchRng(1, generator)
     started = rng.count(1, 12) if rng.scalar() < 0.15 else rng.count(6, MAX_STARTED)
+    started = rng.count(1, CONTEXT) if warm else started
     # Matrix kernels are compiled for each shape, so keep the shapes few.
     started -= started % 2 ** max(0, started.bit_length() - 2)
     candidates = 8 + started // 4
@@ -47,9 +54,12 @@ def draw_episode(
     max_t = rng.count(low, high)
     times = torch.from_numpy(step_grid(max_t) / max_t).float()
     trials = started + candidates
-    tasks = prior.draw(max(1, tokens // (trials + 8)), POOL_FACTOR * trials, times, generator)
+    extra = RUN_TRIALS * warm
+    count, pool = max(1, tokens // (trials + 8 + extra // 4)), POOL_FACTOR * trials + extra
+    tasks = prior.draw(count, pool, times, generator)
     steering = acquisition if rng.scalar() < OWN_POLICY_SHARE else None
     rng = BatchRng(len(tasks.curves), generator)
+    tasks = with_relatives(tasks, times, started, rng) if warm else tasks
     return make_episode(tasks, times, started, candidates, rng, device, steering)
 
 
@@ -69,7 +79,8 @@ def chance_per_step(network: DAPFN, history: History) -> Tensor:
 
 def episode_losses(network: DAPFN, episode: Episode) -> dict[str, Tensor]:
     """Log losses of the heads, and of the question that decisions ask: will it pass the best?"""
-    queries = network.query(network(episode.history), episode.targets)
+    encoding = network(episode.history)
+    queries = network.query(encoding, episode.targets)
     best, move = (logits.log_softmax(-1) for logits in network.logits(queries))
     best_bin = network.best_bins.index(episode.best)[..., None]
     move_bin = network.move_bins.index(episode.move)[..., None]
@@ -92,12 +103,16 @@ def episode_losses(network: DAPFN, episode: Episode) -> dict[str, Tensor]:
     to_the_end = episode.open[..., 0] & (episode.targets[..., 0] >= episode.history.ends)
 
     weights = episode.open / episode.open.sum().clamp(min=1)
-    return {
+    losses = {
         "best": -(best.gather(-1, best_bin)[..., 0] * weights).sum(),
         "move": -(move.gather(-1, move_bin)[..., 0] * weights).sum(),
         "passing": -(passing * weights).sum(),
         "copula": (copula * to_the_end).sum() / to_the_end.sum().clamp(min=1),
     }
+    if encoding.recalled and episode.likeness is not None:
+        inferred = encoding.recalled.likeness
+        losses["likeness"] = (inferred - episode.likeness.to(inferred.device)).square().mean()
+    return losses
 
 
 @dataclass(frozen=True)
@@ -107,22 +122,22 @@ class TaskObjective:
     validation: Prior
     tokens: int
     """Trials in a batch, over all of its searches."""
+    memory: float = 0
+    """Of the batches, those whose searches have earlier runs."""
 
     def loss(self, network: DAPFN, generator: torch.Generator) -> Tensor:
         device = next(network.parameters()).device
         with torch.autocast(device.type, enabled=False):
             own_policy = partial(chance_per_step, network)
-            episode = draw_episode(self.priors, self.tokens, generator, device, own_policy)
+            warm = bool(self.memory) and torch.rand((), generator=generator).item() < self.memory
+            episode = draw_episode(self.priors, self.tokens, generator, device, own_policy, warm)
         losses = episode_losses(network, episode)
-        return torch.stack([weight * losses[name] for name, weight in LOSS_WEIGHTS.items()]).sum()
+        return torch.stack([LOSS_WEIGHTS[name] * loss for name, loss in losses.items()]).sum()
 
     def validate(self, network: DAPFN) -> dict[str, float]:
         device = next(network.parameters()).device
         generator = torch.Generator().manual_seed(0)
-        rows = [
-            episode_losses(
-                network, draw_episode([(self.validation, 1)], self.tokens // 3, generator, device)
-            )
-            for _ in range(VALIDATION_BATCHES)
-        ]
+        draw = partial(draw_episode, [(self.validation, 1)], self.tokens // 3, generator, device)
+        episodes = (draw(warm=self.memory == 1) for _ in range(VALIDATION_BATCHES))
+        rows = [episode_losses(network, episode) for episode in episodes]
         return {name: sum(row[name].item() for row in rows) / len(rows) for name in rows[0]}

@@ -4,14 +4,15 @@ Which trials start and how far they run depends only on what was observed before
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from dabo._models.dapfn.history import History, pad_unstarted, squared_distances
+from dabo._models.dapfn.history import History, Memory, pad_unstarted, squared_distances
 from dabo._models.dapfn.tokens import DETAIL, anchors
 from dabo._models.scale import fast_asinh
+from dabo.training.priors.halving import ranks, successive_halving
 from dabo.training.priors.landscapes import standardise
 from dabo.training.priors.tasks import Tasks
 from dabo.training.rng import BatchRng
@@ -34,6 +35,8 @@ class Episode:
     """`asinh(move / DETAIL)` of the move from the trial's anchor to its value at the target."""
     open: Tensor
     """False for a trial that has no future left."""
+    likeness: Tensor | None = None
+    """As in `Tasks`."""
 
 
 def make_episode(
@@ -69,15 +72,17 @@ def make_episode(
     parts = (tasks.configs, tasks.curves, ends, last[..., None])
     configs, curves, ends, last = (part[rows, order].to(device) for part in parts)
     times, lengths = times.to(device), lengths.to(device)
-    history = History.observe(configs, curves[:, :started], lengths, times, ends)
+    memory = tasks.select(order).memory
+    memory = memory and Memory(*(part.to(device) for part in vars(memory).values()))
+    history = History.observe(configs, curves[:, :started], lengths, times, ends, memory)
     for _ in range(POLICY_ROUNDS if acquisition else 0):
         assert acquisition
         scores = acquisition(history)[:, :started].masked_fill(lengths == last[:, :started, 0], -1)
-        chosen = _ranks(-scores) < (started * rng.log_uniform(0.02, 0.3, (1,))).to(device)
+        chosen = ranks(-scores) < (started * rng.log_uniform(0.02, 0.3, (1,))).to(device)
         further = (lengths * rng.log_uniform(1.3, 6, (started,)).to(device)).ceil().long()
         lengths = torch.where(chosen, further.minimum(last[:, :started, 0]), lengths)
-        history = History.observe(configs, curves[:, :started], lengths, times, ends)
-    return _with_queries(history, curves, last, rng)
+        history = History.observe(configs, curves[:, :started], lengths, times, ends, memory)
+    return replace(_with_queries(history, curves, last, rng), likeness=tasks.likeness)
 
 
 def _with_queries(history: History, curves: Tensor, last: Tensor, rng: BatchRng) -> Episode:
@@ -95,37 +100,13 @@ def _with_queries(history: History, curves: Tensor, last: Tensor, rng: BatchRng)
     return Episode(history, history.times[asked], best, fast_asinh(move / DETAIL), is_open)
 
 
-def successive_halving(curves: Tensor, rng: BatchRng) -> Tensor:
-    """[tasks, runs]: how far a noisy successive halving lets each curve run."""
-    runs, points = curves.shape[1:]
-    lengths = torch.ones(rng.tasks, runs, dtype=torch.long)
-    alive = torch.ones(rng.tasks, runs, dtype=torch.bool)
-    rank_noise = rng.log_uniform(0.03, 1, (1,))
-    survival = rng.uniform(0.45, 0.95, (1,))
-    keep = rng.uniform(0.1, 1.1, (1,))
-    rung = 1
-    while rung < points and runs:
-        following = min(points, max(rung + 1, round(rung * rng.scalar(1.3, 2.6))))
-        noisy_ranks = _ranks(curves[..., rung - 1].masked_fill(~alive, torch.inf))
-        count = alive.sum(1, keepdim=True)
-        noisy_ranks = noisy_ranks + rank_noise * count * rng.normal((runs,))
-        places = _ranks(noisy_ranks.masked_fill(~alive, torch.inf))
-        alive = alive & (places + rng.uniform(shape=(1,)) < keep * count)
-        # Some promoted runs are interrupted before the next rung.
-        interrupted = rng.flip(0.15, (runs,))
-        partway = rung + 1 + (rng.uniform(shape=(runs,)) * (following - rung - 1e-3)).long()
-        lengths = torch.where(alive, torch.where(interrupted, partway, following), lengths)
-        alive, rung, keep = alive & ~interrupted, following, survival
-    return lengths
-
-
 def _promising(
     configs: Tensor, curves: Tensor, lengths: Tensor, started: int, candidates: int, rng: BatchRng
 ) -> Tensor:
     """The rest of the started trials, then the candidates: mostly where the explored did well."""
     explored, points = curves.shape[1:]
     best = curves.masked_fill(torch.arange(points) >= lengths[..., None], torch.inf).amin(-1)
-    targets = standardise(-torch.special.ndtri((_ranks(best) + 0.5) / explored))
+    targets = standardise(-torch.special.ndtri((ranks(best) + 0.5) / explored))
     distances = squared_distances(configs, explored)
     kernel = (-distances / (distances.mean((1, 2), keepdim=True) + 1e-6)).exp()
     weights = torch.linalg.solve(
@@ -138,7 +119,3 @@ def _promising(
     at_random = torch.arange(scores.shape[1]) < count // 4
     picks = scores.masked_fill(at_random, torch.inf).topk(count).indices
     return explored + picks.gather(1, rng.uniform(shape=(count,)).argsort(1))
-
-
-def _ranks(values: Tensor) -> Tensor:
-    return values.argsort(dim=1, stable=True).argsort(1).float()

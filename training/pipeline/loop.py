@@ -143,7 +143,8 @@ def _accumulate(model: Any, settings: Optimisation, step: int) -> Tensor:
         losses.append(loss.detach())
     # DDP divides by the workers. Scaling the loss instead would change its bfloat16 rounding.
     for parameter in model.parameters():
-        parameter.grad *= workers
+        if parameter.requires_grad:
+            parameter.grad *= workers
     return torch.stack(losses).sum()
 
 
@@ -165,7 +166,7 @@ class _TrainingState:
 
     def __init__(self, network: nn.Module, settings: Optimisation, path: Path) -> None:
         self.network, self.settings, self.path = network, settings, path
-        self.parameters = list(network.parameters())
+        self.parameters = [each for each in network.parameters() if each.requires_grad]
         self.average = copy.deepcopy(network) if settings.average else network
         self.optimisers = _optimisers(self.parameters, settings)
         for parameter in self.parameters:  # one that no batch uses still decays
@@ -184,7 +185,8 @@ class _TrainingState:
         self.step += 1
         if self.average is not self.network:
             decay = min(self.settings.average, self.step / (self.step + 9))
-            for average, latest in zip(self.average.parameters(), self.parameters, strict=True):
+            pairs = zip(self.average.parameters(), self.network.parameters(), strict=True)
+            for average, latest in pairs:
                 average.lerp_(latest, 1 - decay)
 
     def save(self) -> None:

@@ -52,7 +52,11 @@ class TaskPipeline(Pipeline):
             (ParametricPrior(ratios=True), section.shares.parametric),
             (real, section.shares.real),
         ]
-        return TaskObjective(priors, held_out, section.batch_size)
+        return TaskObjective(priors, held_out, section.batch_size, section.memory)
+
+    def freeze(self, network: Any) -> None:
+        if self.section.forecaster.memory == 1:  # the rest would forget how to search cold
+            network.requires_grad_(False).recall.requires_grad_(True)
 
 
 class CurvePipeline(Pipeline):

@@ -72,6 +72,8 @@ class ForecasterSection(Section, Generic[Network]):
     optimisation: Optimisation
     init: str | None = None
     """Weights to start from, or "bundled". Their network replaces `network`."""
+    memory: Annotated[float, Field(ge=0, le=1)] = 0.25
+    """Of DA-PFN's batches, those with earlier runs. At 1, only the layers that read them learn."""
 
     @field_validator("network")
     @classmethod

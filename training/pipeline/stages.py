@@ -54,6 +54,9 @@ class Pipeline(ABC):
         """What sampling needs beside the U-Net. It is stored in the weights' header."""
         return {}
 
+    def freeze(self, network: Any) -> None:  # noqa: B027
+        """Mark the parameters that are not to be trained."""
+
     @abstractmethod
     def shard_writer(self, unet: UNet) -> Callable[[Path, torch.Generator], None]: ...
 
@@ -133,7 +136,10 @@ class Pipeline(ABC):
         if output.exists() and not folder.exists():
             raise DaboError(f"{output} is from another run: delete or move it")
         ignored = {"optimisation": {"checkpoint_every"}, "init": True}
-        settings = getattr(self.section, stage).model_dump(exclude=ignored) | {"inputs": inputs}
+        section = getattr(self.section, stage)
+        if "memory" not in section.model_fields_set:  # as in the stamps of older work folders
+            ignored["memory"] = True
+        settings = section.model_dump(exclude=ignored) | {"inputs": inputs}
         if stage == "forecaster" and self.init:
             settings["init"] = hashlib.sha256(self.init.read_bytes()).hexdigest()
         return stamp(folder, settings, "--name" if stage == "forecaster" else "--out")
@@ -177,6 +183,7 @@ class Pipeline(ABC):
         objective = self.objective(self.outputs("sampling") if section.shares.diffusion else [])
         torch.manual_seed(section.optimisation.seed)
         network = self.load_network(init) if init else self.build_network(section.network)
+        self.freeze(network)
         folder = self.folder("forecaster")
         figures = train(network, objective, section.optimisation, folder, on_step)
         made_with = self.section.model_dump(exclude={"forecaster": {"network", "init"}})

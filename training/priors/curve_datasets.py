@@ -12,10 +12,13 @@ from torch.nn import functional
 from dabo.training.priors.diffusion.curve_model import read_shard
 from dabo.training.priors.parametric import ParametricPrior
 from dabo.training.priors.real import RealPrior
+from dabo.training.priors.steady import steady_curves
 from dabo.training.rng import BatchRng
 
 LONGEST = 200
 PARAMETRIC_POOL = 16
+STEADY_SHARE = 0.5
+"""Of the parametric curves, those that settle or follow a power law."""
 
 
 @dataclass(frozen=True)
@@ -81,5 +84,7 @@ def parametric_curves(count: int, generator: torch.Generator) -> CurveDataset:
         start = gaps[..., :1].nanquantile(0.8, 1, keepdim=True)
         losses = gaps + start * rng.log_uniform(0.03, 3)
         scores = (gaps - start * (1 + rng.log_uniform(0.05, 3))).minimum(-0.02 * start)
-        groups.append((torch.where(rng.flip(0.6), losses, scores).flatten(0, 1), 1.0))
+        groups.append((torch.where(rng.flip(0.6), losses, scores).flatten(0, 1), 1 - STEADY_SHARE))
+        steady = steady_curves(rng.count(30, LONGEST), BatchRng(len(groups[-1][0]), generator))
+        groups.append((steady, STEADY_SHARE))
     return CurveDataset.of(groups)

@@ -1,13 +1,14 @@
 """The tasks that every prior draws, and the resampling and augmentation of stored curves."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from dabo._models.dapfn.history import Memory
 from dabo.training.rng import BatchRng
 
 MOST_IRRELEVANT = 6
@@ -23,6 +24,17 @@ class Tasks:
     """[tasks, pool, points]. Lower is better, in any unit; NaN from a divergence onward."""
     ends: Tensor | None = None
     """[tasks, pool]: each run's planned length as a share of the longest, if they differ."""
+    memory: Memory | None = None
+    likeness: Tensor | None = None
+    """[tasks, runs]: the correlation of each earlier run's hints with the pool's results."""
+
+    def select(self, order: Tensor) -> "Tasks":
+        """The trials [tasks, count] of each pool."""
+        picked, memory = (torch.arange(len(order))[:, None], order), self.memory
+        if memory:
+            memory = replace(memory, hints=memory.hints.transpose(1, 2)[picked].transpose(1, 2))
+        ends = None if self.ends is None else self.ends[picked]
+        return Tasks(self.configs[picked], self.curves[picked], ends, memory, self.likeness)
 
 
 class Prior(Protocol):

@@ -3,6 +3,7 @@
 base: default
 
 corpus:
+  held_out: [gemstones, lemur, mlpf, nasbench_nlp]
   emphasis:
     algoperf: 1
     algorithmic: 0.35
@@ -15,5 +16,5 @@ corpus:
 
 cd-pfn:
   forecaster:
-    shares: {diffusion: 0, parametric: 0.15, real: 0.85}
-    optimisation: {steps: 900, learning_rate: 0.0012, cooldown: 0.8, seed: 1}
+    shares: {diffusion: 0, parametric: 0.33, real: 0.67}
+    optimisation: {steps: 9000, learning_rate: 0.002, cooldown: 0.7, seed: 2}

@@ -10,6 +10,18 @@ from dabo._models.scale import Scale
 
 
 @dataclass(frozen=True)
+class Memory:
+    """What earlier runs say about the trials of a batch of searches."""
+
+    hints: Tensor
+    """[tasks, runs, trials, 2]: each trial's rank there, by its end and at its start."""
+    quality: Tensor
+    """[tasks, runs, 2]: how well a run's configurations explain its results, and their number."""
+    precedents: Tensor
+    """[tasks, runs, points, size]: what its curves did."""
+
+
+@dataclass(frozen=True)
 class History:
     """A batch of searches. The first `started` configurations have curves; the rest do not."""
 
@@ -24,6 +36,7 @@ class History:
     scale: Scale
     ends: Tensor
     """[tasks, trials]: each trial's planned length, as a share of a full trial."""
+    memory: Memory | None = None
 
     @classmethod
     def observe(
@@ -33,13 +46,14 @@ class History:
         lengths: Tensor,
         times: Tensor,
         ends: Tensor | None = None,
+        memory: Memory | None = None,
     ) -> "History":
         """Keep the first `lengths` of each curve's raw `values`, where lower is better."""
         points = torch.arange(values.shape[-1], device=values.device)
         seen = values.gather(-1, torch.minimum(points, lengths[..., None] - 1))
         scale = Scale.of(seen)
         ends = configs.new_ones(configs.shape[:2]) if ends is None else ends
-        return cls(configs, scale.squash(seen).float(), lengths, times, scale, ends)
+        return cls(configs, scale.squash(seen).float(), lengths, times, scale, ends, memory)
 
     @property
     def started(self) -> int:

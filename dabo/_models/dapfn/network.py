@@ -1,7 +1,7 @@
 """DA-PFN: a transformer with one token for each trial and difficulty-modulated attention."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from dabo._models.bins import Bins
 from dabo._models.dapfn.difficulty import DESCRIPTOR_SIZE, Descriptor, Difficulty
 from dabo._models.dapfn.history import History, squared_distances
 from dabo._models.dapfn.precedents import TARGET_CONTEXT_SIZE, TRIAL_CONTEXT_SIZE, Precedents
+from dabo._models.dapfn.recall import Recall, Recollection
 from dabo._models.dapfn.regression import Fit, Regression, column_shapes
 from dabo._models.dapfn.tokens import (
     DETAIL,
@@ -99,6 +100,7 @@ class Encoding:
     precedents: Precedents
     state: Tensor
     """[tasks, trials, 2 * width]"""
+    recalled: Recollection | None
 
 
 class DAPFN(nn.Module):
@@ -121,6 +123,7 @@ class DAPFN(nn.Module):
         self.embed_context = ZeroLinear(TRIAL_CONTEXT_SIZE, width)
         self.head_context = ZeroLinear(TARGET_CONTEXT_SIZE, 2 * width)
         self.head_correlation = ZeroLinear(2 * width, 1)
+        self.recall = Recall(width, config.layers)
 
     def forward(self, history: History) -> Encoding:
         started, device = history.started, history.curves.device.type
@@ -134,25 +137,39 @@ class DAPFN(nn.Module):
             with torch.autocast(device, enabled=False):
                 gain = modulation(descriptors, started, self.config.gamma)
 
+        recalled, columns = None, history
+        if history.memory:
+            with torch.autocast(device, enabled=False):
+                recalled = self.recall(history, tokens, precedents)
+            # To the regressions, the earlier runs' verdict is one more hyperparameter.
+            column = (recalled.hint[..., None] / 2).tanh() / 2
+            columns = replace(history, configs=torch.cat([history.configs, column], -1))
+
+        def adapted(layer: int, state: Tensor) -> Tensor:
+            return self.recall.adapt(layer, state, recalled) if recalled else state
+
         # Candidates have nothing to read until the first regression has placed them.
-        curves, candidates = state.split([started, state.shape[1] - started], 1)
+        curves, candidates = adapted(0, state).split([started, state.shape[1] - started], 1)
         state = torch.cat([self.blocks[0](curves, started, gain, None), candidates], 1)
-        standings, shapes = tokens[:, :started, :STANDINGS], column_shapes(history)
+        standings, shapes = tokens[:, :started, :STANDINGS], column_shapes(columns)
         fit: Fit | None = None
         for index, block in enumerate(list(self.blocks)[1:]):
             if index < len(self.regressions):
                 with torch.autocast(device, enabled=False):
                     fit = self.regressions[index](
-                        state[:, :started], standings, shapes, history, fit
+                        state[:, :started], standings, shapes, columns, fit
                     )
                 state = state + fit.update
-            state = block(state, started, gain, fit.distances if fit else None)
-        return Encoding(history, difficulty, precedents, self.head_state(self.norm(state)))
+            state = block(adapted(index + 1, state), started, gain, fit.distances if fit else None)
+        state = self.head_state(self.norm(adapted(len(self.blocks), state)))
+        return Encoding(history, difficulty, precedents, state, recalled)
 
     def query(self, encoding: Encoding, targets: Tensor) -> Tensor:
         """What the heads read, for `targets` [tasks, trials, asked]: shares of a full trial."""
         asked = self.head_target(target_features(encoding.history, targets))
         context = self.head_context(encoding.precedents.of_targets(targets))
+        if encoding.recalled:
+            context = context + self.recall.of_targets(encoding.recalled, targets)
         return (encoding.state[..., None, :] + asked + context).relu()
 
     def logits(self, queries: Tensor) -> tuple[Tensor, Tensor]:

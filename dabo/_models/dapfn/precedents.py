@@ -45,7 +45,7 @@ class Precedents:
         correlation = self._slope * (yy + 1e-5).rsqrt()
         here = torch.stack([count.log1p() / 2, level(mean), level(lowest), detail(fall)], -1)
         ahead = [witnesses, correlation * witnesses, level(self._late), detail(xx.sqrt())]
-        self._table = torch.cat(  # [tasks, points, POINT_SIZE]
+        self.table = torch.cat(  # [tasks, points, POINT_SIZE]
             [
                 here * (count > 0)[..., None],
                 torch.stack([*ahead, (weights * further).sum(1)], -1) * self._known[..., None],
@@ -83,6 +83,10 @@ class Precedents:
         return torch.cat([table, torch.stack([2 * (own - targets), *waves], -1)], -1)
 
     def _at(self, shares: Tensor) -> Tensor:
-        times = self._history.times
-        points = torch.searchsorted(times, shares.contiguous() - 1e-6).clamp(max=len(times) - 1)
-        return self._table.gather(1, points[..., None].expand(-1, -1, POINT_SIZE))
+        return table_at(self.table, self._history.times, shares)
+
+
+def table_at(table: Tensor, times: Tensor, shares: Tensor) -> Tensor:
+    """[tasks, asked, POINT_SIZE]: the rows of a table over `times` that `shares` fall on."""
+    points = torch.searchsorted(times.to(shares.device), shares.contiguous() - 1e-6)
+    return table.gather(1, points.clamp(max=len(times) - 1)[..., None].expand(-1, -1, POINT_SIZE))

@@ -27,10 +27,14 @@ class Fit:
     """[tasks, started, CHANNELS]: the solved weights, from which a later layer learns relevance."""
 
 
+def shapes_of(x: Tensor) -> Tensor:
+    """[..., SHAPES]: a slope, a bowl, and a cliff at either end."""
+    return torch.stack([3.5 * x, 13 * x * x, 4 * (-8 * x - 4).exp(), 4 * (8 * x - 4).exp()], -1)
+
+
 def column_shapes(history: History) -> Tensor:
-    """[tasks, trials, columns, SHAPES]: a slope, a bowl, and a cliff at either end."""
-    x = history.configs
-    shapes = torch.stack([3.5 * x, 13 * x * x, 4 * (-8 * x - 4).exp(), 4 * (8 * x - 4).exp()], -1)
+    """[tasks, trials, columns, SHAPES], centred on the started trials."""
+    shapes = shapes_of(history.configs)
     return shapes - shapes[:, : history.started].mean(1, keepdim=True)
 
 

@@ -12,6 +12,8 @@ RECENT_POINTS = 5
 SPREAD_POINTS = 8
 STANDINGS = 4
 """A token starts with this many plain measures of how good its curve is."""
+PEER_RANK = 13
+"""The place in a token of its rank among the curves that got as far."""
 TOKEN_SIZE = STANDINGS + 2 * (RECENT_POINTS + SPREAD_POINTS) + 22
 TARGET_SIZE = 7
 DETAIL = 0.003
@@ -28,8 +30,8 @@ def tokens_of(history: History) -> Tensor:
     points = torch.cat([recent, history.spread_points(SPREAD_POINTS + 1)[..., :-1]], -1)
     now = history.times[lengths - 1]
     singles = [
-        _normal_rank(first),
-        _normal_rank(best),
+        normal_rank(first),
+        normal_rank(best),
         level(best),
         detail(best - TYPICAL),
         level(latest),
@@ -93,7 +95,7 @@ def detail(gap: Tensor) -> Tensor:
     return fast_asinh(gap / DETAIL) / 4
 
 
-def _normal_rank(values: Tensor) -> Tensor:
+def normal_rank(values: Tensor) -> Tensor:
     """Each value's rank in its task as a normal score. Ties share one rank."""
     values = values.contiguous()
     ordered = values.sort(-1).values
