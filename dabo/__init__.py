@@ -12,7 +12,13 @@ if TYPE_CHECKING:
     from dabo.extrapolation import extrapolate
     from dabo.forecast import Forecast
     from dabo.record import read_record
-    from dabo.schedulers.tune import DABOScheduler, DALCEScheduler, best_step, set_budget
+    from dabo.schedulers.tune import (
+        DABOScheduler,
+        DALCEScheduler,
+        best_front,
+        best_step,
+        set_budget,
+    )
     from dabo.study import Study
 
 __all__ = [
@@ -23,6 +29,7 @@ __all__ = [
     "Forecast",
     "Job",
     "Study",
+    "best_front",
     "best_step",
     "extrapolate",
     "read_record",
@@ -37,6 +44,7 @@ _HOMES = {
     "Forecast": "dabo.forecast",
     "Job": "dabo.decisions",
     "Study": "dabo.study",
+    "best_front": "dabo.schedulers.tune",
     "best_step": "dabo.schedulers.tune",
     "extrapolate": "dabo.extrapolation",
     "read_record": "dabo.record",

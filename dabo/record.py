@@ -8,6 +8,7 @@ from dabo._history.events import Fate
 from dabo._history.state import State as Record
 from dabo._history.trial import Report
 from dabo._history.trial import Trial as TrialRecord
+from dabo._storage.migrations.record import complete_record
 from dabo._storage.run_record import FOLDER, DamagedRecordError, locate, read_events
 
 __all__ = ["FOLDER", "DamagedRecordError", "Fate", "Record", "Report", "TrialRecord", "read_record"]
@@ -23,4 +24,5 @@ def read_record(
         raise DamagedRecordError(f"DABO's record has a broken entry ({error!r})") from error
     if not record.settings.metric:
         raise DamagedRecordError("DABO's record has lost its first line")
+    complete_record(record)
     return record

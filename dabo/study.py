@@ -1,13 +1,23 @@
 """Ask and tell: the decision engine behind the scheduler, for a loop of your own."""
 
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dabo._history.constraints import parse_constraints
 from dabo._history.events import Config
-from dabo._history.settings import checked_bounds, checked_thoroughness, length_rule
-from dabo._history.state import Baseline, Best, State
+from dabo._history.scoreboard import Best
+from dabo._history.settings import (
+    TRAINING_TIME,
+    checked_bounds,
+    checked_objectives,
+    checked_repeat,
+    checked_score,
+    checked_thoroughness,
+    length_rule,
+)
+from dabo._history.state import Baseline, State
 from dabo._history.trial import Trial
 from dabo._history.warping import Bounds
 from dabo._posterior.forecaster import Forecaster
@@ -24,6 +34,8 @@ from dabo.policy import Policy
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
+
+    from dabo._transfer.sources import Source
 
 
 def _setting(name: str, lowest: int | None = None) -> Any:
@@ -68,6 +80,11 @@ class Study:
         baseline: The configuration to beat. It starts first and is trained to its end. Keys that
             it leaves out are sampled.
         constraints: Limits on the other `metrics` of `tell`, such as ["latency_ms <= 20"].
+        score: A trial is worth its "best" step, or its "last", and must then finish to win.
+        repeat: One key and its seeds or folds, such as {"seed": [0, 1, 2]}. A configuration is
+            worth its mean over them.
+        objectives: Other `metrics` to trade against the value, such as {"latency_ms": "min"}.
+        warm_start: Earlier runs to learn from: a source of logs, a list, or a folder of many.
 
     `max_t`, `budget` and `grace_period` may be set later too.
     """
@@ -105,6 +122,10 @@ class Study:
         thoroughness: float = 1,
         baseline: Mapping[str, Any] | None = None,
         constraints: Sequence[str] | None = None,
+        score: str | None = None,
+        repeat: Mapping[str, Iterable[Any]] | None = None,
+        objectives: Mapping[str, str] | None = None,
+        warm_start: "Source | Sequence[Source] | None" = None,
     ) -> None:
         if mode not in ("min", "max"):
             raise DaboError(f'mode must be "min" or "max", got {mode!r}')
@@ -115,6 +136,7 @@ class Study:
             source = space if isinstance(space, Space) else Space(space)
             source.warn_if_nothing_varies()
         self.model = model
+        self._timed_from: dict[int, float] = {}
         self._search = Search(
             State(),
             source,
@@ -125,6 +147,10 @@ class Study:
             bounds=checked_bounds(bounds),
             thoroughness=checked_thoroughness(thoroughness),
             constraints=tuple(map(str, parse_constraints(constraints))),
+            score=checked_score(score, "best"),
+            discounts_luck=True,
+            repeat=checked_repeat(repeat),
+            objectives=checked_objectives(objectives),
         )
         if isinstance(max_t, str) or callable(max_t):
             self._search.configure(own_lengths=max_t if isinstance(max_t, str) else True)
@@ -140,6 +166,11 @@ class Study:
         if (baseline := checked_baseline(baseline)) is not None:
             self._search.add_baseline(baseline)
         self.record.settings.check()
+        if warm_start is not None:
+            from dabo._transfer.sources import checked_sources, read_sources
+
+            sources, keys = checked_sources(warm_start), self._search.candidates.keys
+            self._search.remember(*read_sources(sources, self.record.settings, keys))
 
     @property
     def record(self) -> State:
@@ -160,8 +191,13 @@ class Study:
 
     @property
     def best(self) -> Best | None:
-        """The best value at any step that meets the constraints, or None while there is none."""
-        return self.record.incumbent
+        """The report that is expected to be worth most, or None while none counts."""
+        return self.record.winner
+
+    @property
+    def front(self) -> list[Best]:
+        """The reports that no other beats on every objective. `best` is the first."""
+        return list(self.record.front)
 
     @property
     def baseline(self) -> Baseline | None:
@@ -202,7 +238,7 @@ class Study:
 
         A step that was told before is ignored. Only steps of a job cost budget, unless `charge`
         says otherwise. NaN or infinity means "nothing yet" before the trial's first finite value,
-        and marks it diverged after. `metrics` are the others, which constraints may name.
+        and marks it diverged after. `metrics` are those of constraints and objectives.
         """
         index, step = self._index(trial), whole_number("step", step)
         value, details = _number(f"the value of trial {trial}", value), dict[str, Any]()
@@ -211,6 +247,9 @@ class Study:
                 raise DaboError(f"metrics must be a dict of names and numbers, got {metrics!r}")
             details["result"] = {name: _number(name, other) for name, other in metrics.items()}
         known = self.trials[index]
+        if seconds is None and index in self._timed_from:
+            began, self._timed_from[index] = self._timed_from[index], time.monotonic()
+            seconds = self._timed_from[index] - began
         if charge is None:
             charge = known.step < known.stop
         details["charged"] = step - known.step if charge else 0
@@ -283,6 +322,7 @@ class Study:
         live objects, and `max_t` if it was a function. Pass `model` if the weights have moved.
         """
         study = cls.__new__(cls)
+        study._timed_from = {}
         study._search, study.model = study_file.read(Path(path), space, candidates, model)
         rule = max_t or study.record.settings.own_lengths
         if rule is True:
@@ -293,6 +333,8 @@ class Study:
 
     def _job(self, index: int) -> Job:
         trial = self.trials[index]
+        if TRAINING_TIME in self.record.tracked:
+            self._timed_from[index] = time.monotonic()
         return Job(index, copied(trial.config), trial.step, trial.stop)
 
     def _index(self, trial: int) -> int:

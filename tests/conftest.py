@@ -26,12 +26,12 @@ class Scripted:
 
 
 class ScriptedPosterior:
-    probabilistic, task_difficulty, spread = True, 4.0, 1.0
+    probabilistic, task_difficulty, spread, likeness = True, 4.0, 1.0, None
 
     def __init__(self, script, observations):
         self.best = np.nanmin(observations.curves)
         self.config_difficulty = np.full(len(observations.configs), 4.0)
-        self._warping = observations.warping
+        self._warping, self._ends_only = observations.warping, observations.ends_only
         self._times = times = observations.times
         self._truth = np.array([script.curve(config, times) for config in observations.configs])
         self._seen = np.zeros(len(observations.configs), int)
@@ -41,6 +41,11 @@ class ScriptedPosterior:
     def chances(self, targets, margins):
         ahead = np.arange(len(self._times)) >= self._seen[:, None, None]
         within = ahead & (self._times <= targets[:, None, None] + 1e-9)
+        if self._ends_only:
+            within &= (
+                np.arange(len(self._times))
+                == within.shape[-1] - 1 - within[..., ::-1].argmax(-1)[..., None]
+            )
         lowest = np.where(within, self._truth[:, None], np.inf).min(-1)
         thresholds = self._warping.sign * self._warping.values(self.best - margins)
         return norm.cdf(thresholds, lowest, self._doubt[:, None])

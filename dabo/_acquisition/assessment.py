@@ -93,6 +93,8 @@ class Assessor:
         state = self._state
         recent = list(dict.fromkeys(state.reporters[: -8 * CONTEXT : -1]))[: CONTEXT // 8]
         needed = recent + [index for index in (focus, state.leader) if index is not None]
+        if state.settings.objectives:
+            needed += rng.permutation(state.scoreboard.rivals.trials)[: CONTEXT // 4].tolist()
         waiting = state.having("paused", "running")
         return context_of(state.ranking, state.steps, waiting, needed, rng)
 
@@ -115,6 +117,14 @@ class Assessor:
         if proposals and proposals.configs:
             configs, encoded = configs + proposals.configs, np.vstack([encoded, proposals.encoded])
             ends += map(self._candidates.length_of, proposals.configs)
-        seen = Observations.of(configs, encoded, ends, curves, timeline, state.warping)
+        warping, earlier = state.warping, self._candidates.earlier
+        shifts = np.zeros(len(configs))
+        if state.settings.repeat and len(best := state.scoreboard.rivals.losses[:1]):
+            own, typical = (state.sign * loss for loss in (best + state.offsets[indices], best))
+            shifts[: len(histories)] = (warping.losses(own) - warping.losses(typical))[
+                : len(histories)
+            ]
+        details = {"ends_only": state.ends_only, "memory": earlier and earlier.memory(encoded)}
+        seen = Observations.of(configs, encoded, ends, curves, timeline, warping, shifts, **details)
         started = trials[: len(histories)]
         return seen, Improvement(state, started, seen, timeline, self._forecaster)

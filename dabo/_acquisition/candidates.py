@@ -1,13 +1,14 @@
 """Where untried configurations come from, and the numbers that stand for each configuration."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
+from dabo._acquisition.earlier_runs import EarlierRuns
 from dabo._acquisition.prior import baseline_trust
 from dabo._history.events import Config
 from dabo._history.state import State
@@ -73,13 +74,31 @@ class Candidates:
         if self.space is None:
             return 0
         undrawn, size = self._state.settings.undrawn, self.space.size or math.inf
-        return min(max(size - len(self._state.trials), 0), math.inf if undrawn is None else undrawn)
+        return min(
+            max(size - self._state.configurations, 0), math.inf if undrawn is None else undrawn
+        )
 
     def _fit(self, count: int) -> None:
         configs = [trial.sample for trial in self._state.trials[:count]]
         self._encoder = Encoder(self.reference + configs)
         self._rows = self.encode([])
         self._checked = count
+        self._earlier: EarlierRuns | None = None
+
+    @property
+    def keys(self) -> list[str]:
+        """The flattened keys that vary."""
+        self.rows()
+        return list(dict.fromkeys(self._encoder.keys))
+
+    @property
+    def earlier(self) -> EarlierRuns | None:
+        runs = self._state.earlier_runs
+        self.rows()
+        if runs and not (self._earlier and len(self._earlier.runs) == len(runs)):
+            self._earlier = EarlierRuns(list(runs), self._encoder)
+            self._reference_rows = self.encode(self.reference)
+        return self._earlier
 
     def encode(self, configs: list[Config]) -> NDArray[np.float32]:
         rows = self._encoder.encode(configs)
@@ -103,7 +122,10 @@ class Candidates:
 
     def untried(self, rng: np.random.Generator) -> list[int]:
         new = np.flatnonzero(self._state.having("new"))
-        return shortlist(new, self.rows(), self._state.ranking[:PARENTS], rng).tolist()
+        chosen = shortlist(new, self.rows(), self._parents(rng), rng)
+        if earlier := self.earlier:
+            chosen = np.union1d(chosen, new[earlier.favourites(self.rows()[new], rng)])
+        return chosen.tolist()
 
     def propose(self, rng: np.random.Generator) -> Proposals:
         """New configurations: variations on the best trials and the baseline, and random ones."""
@@ -113,11 +135,12 @@ class Candidates:
         self._tried.update(_identity(trial.sample) for trial in trials[self._identified :])
         self._identified = len(trials)
         # Varying untested proposals too would climb the forecaster's errors, not the metric.
-        drafts = self._variations(state.ranking[:PARENTS].tolist(), _PROPOSED // 2, rng)
+        drafts = self._variations(self._samples(self._parents(rng)), _PROPOSED // 2, rng)
         fading = min(1, SURVEY / (len(trials) or 1)) ** _GAP_DECAY
         baseline = [] if state.settings.baseline is None else [state.settings.baseline]
         count = round(_PROPOSED // 4 * baseline_trust(state) * fading)
-        near = self._untried_of(self._variations(baseline, count, rng))
+        near = self._variations(self._samples(baseline), count, rng) + self._remembered(rng)
+        near = self._untried_of(near)
         for _ in range(_ATTEMPTS):
             drafts += [self.space.sample(rng) for _ in range(_PROPOSED // 2)]
             if fresh := self._untried_of(drafts):
@@ -125,12 +148,34 @@ class Candidates:
             drafts = []
         return Proposals(near, self.encode(near))
 
-    def _variations(self, parents: list[int], count: int, rng: np.random.Generator) -> list[Config]:
+    def _parents(self, rng: np.random.Generator) -> NDArray[np.int64]:
+        """The best trials, and with several objectives some from along the front."""
+        state = self._state
+        if not state.settings.objectives:
+            return state.ranking[:PARENTS]
+        front = rng.permutation(np.unique(state.scoreboard.rivals.trials))[:PARENTS]
+        return np.r_[front, state.ranking[: max(2, PARENTS - len(front))]]
+
+    def _samples(self, trials: Iterable[int]) -> list[Config]:
+        return [self._state.trials[index].sample for index in trials]
+
+    def _remembered(self, rng: np.random.Generator) -> list[Config]:
+        """The earlier runs' winners, and variations on those and on what the runs favour."""
+        if not (earlier := self.earlier):
+            return []
         assert self.space is not None
-        trials = self._state.trials
+        winners = [self.space.perturb(config, rng, 0) for config in earlier.winners(rng)]
+        favourites = earlier.favourites(self._reference_rows, rng)
+        parents = winners + [self.reference[index] for index in favourites]
+        return winners + self._variations(parents, len(parents), rng)
+
+    def _variations(
+        self, parents: list[Config], count: int, rng: np.random.Generator
+    ) -> list[Config]:
+        assert self.space is not None
         return [
-            self.space.perturb(trials[parent].sample, rng, 10 ** rng.uniform(*_VARIATION))
-            for parent in (rng.choice(parents, count) if parents else [])
+            self.space.perturb(parents[parent], rng, 10 ** rng.uniform(*_VARIATION))
+            for parent in (rng.choice(len(parents), count) if parents else [])
         ]
 
     def _untried_of(self, drafts: list[Config]) -> list[Config]:

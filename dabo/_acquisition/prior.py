@@ -22,8 +22,19 @@ Anchor = tuple[Encoded | float, float]
 _FIRST_DRAWS = 64
 
 
-def blind_choice(encoded: Encoded, started: int, policy: Policy, rng: np.random.Generator) -> int:
-    """With nothing to forecast from: the most central of a few, and of fewer as more start."""
+def blind_choice(
+    encoded: Encoded,
+    started: int,
+    policy: Policy,
+    rng: np.random.Generator,
+    hints: NDArray[np.float32] | None = None,
+) -> int:
+    """With nothing to forecast from: the most central of a few, and of fewer as more start.
+
+    Earlier runs' `hints` [runs, configurations] choose every second one, the first among them.
+    """
+    if hints is not None and started % 2 == 0:
+        return int((hints.mean(0) + policy.centre_pull * np.linalg.norm(encoded, axis=1)).argmin())
     draws = math.ceil(_FIRST_DRAWS / (1 + started)) if policy.centre_pull else 1
     drawn = rng.permutation(len(encoded))[:draws]
     return int(drawn[np.linalg.norm(encoded[drawn], axis=1).argmin()])

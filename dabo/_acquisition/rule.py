@@ -50,6 +50,8 @@ class Choices:
     """What a step costs, beside a typical one."""
     steps: int = 1000
     """Of a full trial. A horizon is a whole number of them."""
+    ends_only: bool = False
+    """If nothing before a trial's end counts, that is its horizon."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,8 @@ def acquire(
 ) -> Acquisition:
     margins = policy.margins(outlook.task_difficulty, rng)
     shares = policy.horizons(outlook.config_difficulty, rng)
-    horizons, chances, costs = _attempts(outlook, choices, margins, shares, policy.waits)
+    shares = np.ones_like(shares) if choices.ends_only else shares
+    horizons, chances, costs = attempts(outlook, choices, margins, shares, policy.waits)
     efforts = np.where(choices.open[..., None], costs / np.maximum(chances, 1e-30), np.inf)
 
     affordable = efforts.min(-2) <= policy.efforts(outlook.task_difficulty, choices.left)[..., None]
@@ -110,19 +113,21 @@ def highest(
     return int(np.where(eligible, scores, -1).argmax()) if eligible.any() else None
 
 
-def _attempts(
-    outlook: Outlook, choices: Choices, margins: Floats, shares: Floats, waits: bool
+def attempts(
+    outlook: Outlook, choices: Choices, margins: Floats, shares: Floats | None, waits: bool = False
 ) -> list[Floats]:
     """Each row's horizon, probability and cost at each threshold: [..., rows, thresholds].
 
-    If the policy `waits`, a row keeps its whole length where that gives more for each step.
+    If the policy `waits`, a row keeps its whole length where that gives more for each step. With no
+    `shares` it does so in any case, however little is left to spend.
     """
     done, job = choices.done, np.maximum(choices.stops - choices.done, 1e-9)
     looks = looks_ahead(job, np.maximum(choices.ends - done, job))
     resolved = outlook.resolved(done[..., None] + looks)
+    left = np.array(np.inf) if shares is None else choices.left
 
     def attempt(share: Floats | float) -> list[Floats]:
-        ahead = np.minimum(share * choices.ends, choices.left[..., None] / choices.prices)
+        ahead = np.minimum(share * choices.ends, left[..., None] / choices.prices)
         horizons = np.rint((done + np.maximum(ahead, job)) * choices.steps) / choices.steps
         horizons = np.minimum(horizons, choices.ends)
         chances = outlook.chances(horizons, margins)
@@ -130,8 +135,8 @@ def _attempts(
         costs = expected_steps(chances, within, resolved) * np.asarray(choices.prices)[..., None]
         return [np.broadcast_to(horizons[..., None], chances.shape), chances, costs]
 
-    short = attempt(shares)
-    if not waits or (shares == 1).all():
+    short = attempt(1 if shares is None else shares)
+    if shares is None or not waits or (shares == 1).all():
         return short
     whole = attempt(1)
     pays_to_wait = whole[1] * short[2] > short[1] * whole[2]

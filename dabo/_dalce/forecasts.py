@@ -19,9 +19,13 @@ from dabo.forecast import Forecast
 
 FEWEST_POINTS = 3
 """Fewer show no curvature. They get a forecast, but no stop or table rests on it."""
-GAIN_TAIL = 0.65
+GAIN_TAIL = 0.55
 """The power that raises the network's small chances of a large gain, where zero or a bound limits
 it. Training plays down the families that gain late, which would also move an ordinary median."""
+_TAIL_POINTS = 12
+"""A curve shows its family as it grows: the effect of that power falls by e with so many points."""
+_MOST_POINTS = 150
+"""A longer curve is thinned, since the network has seen none that is much longer."""
 POINTS_A_PASS = 50_000
 CURVES_A_PASS = 256
 
@@ -44,6 +48,8 @@ class CurveForecaster:
     bounds: tuple[float, float] = (-math.inf, math.inf)
     difficulty: torch.Tensor | None = None
     gain_tail: float = GAIN_TAIL
+    may_drop: bool = False
+    """The learning rate has yet to decay, so however long a plateau is, it proves little."""
 
     def forecasts(self, curves: list[tuple[np.ndarray, np.ndarray, float]]) -> list[Forecast]:
         """One for each curve's steps, values and target step."""
@@ -58,7 +64,8 @@ class CurveForecaster:
                 # Conditioned on the bounds: what lay beyond them is shared out, not heaped on them.
                 possible = (edges[1:] >= floor) & (edges[:-1] <= ceiling)
                 has_floor = math.isfinite(floor) or waiting[row].losses.min() > 0
-                kept = _widened(masses * possible, self.gain_tail if has_floor else 1)
+                doubt = 1 if self.may_drop else math.exp(-len(waiting[row].losses) / _TAIL_POINTS)
+                kept = _widened(masses * possible, self.gain_tail ** (doubt * has_floor))
                 found[row] = Forecast(sign * edges.clip(floor, ceiling), kept)
         return [found[row] for row in asked]
 
@@ -122,7 +129,8 @@ def _ask(times: np.ndarray, losses: np.ndarray, target: float) -> _Query | float
         return float(losses[times == target][0])
     # A counter that starts at 0 is one report behind.
     shift = 0 if times[0] > 0 else times[1] if len(times) > 1 else 1
-    return _Query(times + shift, losses, target + shift)
+    kept = np.arange(len(times) - 1, -1, -1 - (len(times) - 1) // _MOST_POINTS)[::-1]
+    return _Query(times[kept] + shift, losses[kept], target + shift)
 
 
 def _passes(queries: dict[int, _Query]) -> list[list[int]]:

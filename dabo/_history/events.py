@@ -32,6 +32,21 @@ class Decided(Event):
 
 
 @dataclass(frozen=True)
+class Remembered(Event):
+    """An earlier run, as much of it as the search learns from."""
+
+    kind = "memory"
+    name: str
+    metric: str
+    mode: str
+    best: float
+    configs: dict[str, list[Any]]
+    """For each flattened key that varied, every trial's value."""
+    curves: list[list[float]]
+    """Losses in no unit, at as many of `EARLIER_TIMES` as each trial reached."""
+
+
+@dataclass(frozen=True)
 class TrialEvent(Event):
     trial: int
 
@@ -53,9 +68,21 @@ class Added(Bound):
     kind = "trial"
     required: bool = False
     earlier: bool = False
+    """Only in records of versions 1 and 2, where a warm start's trials were the run's too."""
     length: int | None = None
     unresolved: Any = None
     """The configuration with Tune's placeholders, as JSON, from which a restore makes it anew."""
+
+
+@dataclass(frozen=True)
+class Repeated(Bound):
+    """It is one repeat of a configuration, and its `config` now says which."""
+
+    kind = "repeat"
+    first: int = 0
+    """The configuration's first trial."""
+    place: int = 0
+    """Among the values of `repeat`."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +142,14 @@ class Checkpointed(TrialEvent):
     step: int
     name: str
     """A folder inside the trial's."""
+
+
+@dataclass(frozen=True)
+class Discarded(TrialEvent):
+    """The checkpoint of that step is deleted."""
+
+    kind = "discard"
+    step: int
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from scipy.ndimage import correlate1d
 
 Floats = NDArray[np.float64]
 
-_WINDOW, _FEWEST = 30, 6
-_REACH, _WIDTH = 4, 2.0
-"""So many reports on each side count, with Gaussian weights of this width."""
-_MOST_LUCK, _LUCK_SHARE = 3.0, 0.8
-"""A report is moved by this share of its gap to its neighbours, of so many deviations at most."""
+_WINDOW, FEWEST_REPORTS = 30, 6
+_WEIGHTS = np.exp(-((np.arange(-8, 9) / 2) ** 2) / 2)
+"""Of a report and those around it."""
+_MOST_LUCK = 3
+"""In deviations. A report that is better than that by more, and is no spike, has a real lead."""
 
 
 def report_noise(losses: Floats, place: int) -> float:
@@ -20,7 +20,7 @@ def report_noise(losses: Floats, place: int) -> float:
     first = max(0, min(place - _WINDOW // 2, len(losses) - _WINDOW))
     near = losses[first : first + _WINDOW]
     moves = np.sign(np.diff(near))
-    if len(near) < _FEWEST or np.count_nonzero(np.diff(moves[moves != 0])) < 2:
+    if len(near) < FEWEST_REPORTS or np.count_nonzero(np.diff(moves[moves != 0])) < 2:
         return 0.0
     # Second differences cancel a trend, and have six times the variance of one report.
     # The cap keeps a spike, or the steep start, from counting as noise.
@@ -34,13 +34,13 @@ def without_luck(losses: Floats, noise: float) -> Floats:
     levels = losses + _spikes(losses, noise)
     if not noise:
         return levels
-    luck = (_from_neighbours(levels) - levels).clip(-_MOST_LUCK * noise, _MOST_LUCK * noise)
-    return levels + _LUCK_SHARE * luck
+    sums, totals = (correlate1d(x, _WEIGHTS, mode="constant") for x in (levels, 0 * levels + 1))
+    return levels + (sums / totals - levels).clip(0, _MOST_LUCK * noise)
 
 
 def _spikes(losses: Floats, noise: float) -> Floats:
     """How far each report lies below the trend on both its sides, where noise cannot explain it."""
-    if len(losses) < _FEWEST:
+    if len(losses) < FEWEST_REPORTS:
         return np.zeros(len(losses))
     two_before, before, after, two_after = (np.roll(losses, shift) for shift in (2, 1, -1, -2))
     sides = [(before + after) / 2, 2 * before - two_before, 2 * after - two_after]
@@ -50,16 +50,3 @@ def _spikes(losses: Floats, noise: float) -> Floats:
     # A dip that is hardly deeper than its sides are steep is the curve's own optimum.
     steep = np.maximum(np.abs(before - two_before), np.abs(after - two_after))
     return np.where(lone & (depths > 2 * steep), sides[0] - losses, 0)
-
-
-def _from_neighbours(losses: Floats) -> Floats:
-    """Each report as a local straight line through the others puts it."""
-    offsets = np.arange(-_REACH, _REACH + 1)
-    weights = np.exp(-((offsets / _WIDTH) ** 2) / 2) * (offsets != 0)
-
-    def moment(values: Floats, power: int) -> Floats:
-        return correlate1d(values, weights * offsets**power, mode="constant")
-
-    total, lean, width = (moment(np.ones(len(losses)), power) for power in range(3))
-    level, slope = moment(losses, 0), moment(losses, 1)
-    return (width * level - lean * slope) / (width * total - lean**2)

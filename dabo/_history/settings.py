@@ -3,8 +3,11 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from numbers import Real
 from typing import Any, Literal
+
+import numpy as np
 
 from dabo._history.events import Config
 from dabo._history.warping import LARGEST_VALUE, Bounds
@@ -12,6 +15,12 @@ from dabo.errors import DaboError, whole_number
 
 _MOST_STEPS = 10**18
 """Steps are held as 64-bit integers."""
+_MOST_OBJECTIVES, _MOST_REPEATS = 4, 1000
+TRAINING_TIME = "time_total_s"
+"""A metric that no trial needs to report."""
+
+Score = Literal["best", "last", "saved"]
+"""Which reports count: all, a finished trial's last, or that and those with a checkpoint."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +42,14 @@ class SearchSettings:
     constraints: tuple[str, ...] = ()
     baseline: int | None = None
     """A trial's index."""
-    winner_must_finish: bool = False
-    """A trial that is stopped cannot win, so even a worsening leader is trained to its end."""
+    score: Score = "best"
+    discounts_luck: bool = False
+    """False names the best report as it is: in Optuna, and in a search that began that way."""
+    repeat: tuple[str, tuple[Any, ...]] | None = None
+    objectives: tuple[tuple[str, int], ...] = ()
+    """Each further metric, with the sign that makes it a loss."""
+    goal: float | None = None
+    """A winner that is as good as this ends the search."""
 
     # Where trials come from
     space: dict[str, Any] | None = None
@@ -67,8 +82,8 @@ class SearchSettings:
     offset: int = 0
     unit: int | float = 1
     """A step is `offset + progress / unit`."""
-    clock: Literal["assumed", "borrowed", "known"] = "assumed"
-    """Whether a report has shown those two, and whether that was a warm start's."""
+    clock: Literal["assumed", "known"] = "assumed"
+    """Whether a report has shown those two."""
     budget_amount: int | float | None = None
     """The budget in `time_attr` units."""
     budget_argument: int | float | None = None
@@ -83,6 +98,13 @@ class SearchSettings:
     logged: bool = False
     """True for runs that were read from logs, which hold no decisions."""
     notes: tuple[str, ...] = ()
+    passed_over: int = 0
+    """Runs in a warm start's folder that are not used."""
+
+    @property
+    def sign(self) -> int:
+        """What turns a value into a loss: 1 to minimise, -1 to maximise."""
+        return 1 if self.mode == "min" else -1
 
     def check(self) -> None:
         """Refuse settings that contradict each other."""
@@ -113,6 +135,51 @@ def checked_thoroughness(thoroughness: Any) -> float:
     if not (_is_number(thoroughness) and 0 < thoroughness < math.inf):
         raise DaboError(f"thoroughness must be a number above 0, got {thoroughness!r}")
     return float(thoroughness)
+
+
+def checked_score(score: Any, default: Score) -> Score:
+    if score not in (None, "best", "last"):
+        raise DaboError(f'score must be "best" or "last", got {score!r}')
+    return score or default
+
+
+def checked_repeat(repeat: Any) -> tuple[str, tuple[Any, ...]] | None:
+    if repeat is None:
+        return None
+    [(key, given)] = (
+        repeat.items() if isinstance(repeat, Mapping) and len(repeat) == 1 else [(0, 0)]
+    )
+    if not isinstance(key, str) or isinstance(given, str | Mapping) or not np.iterable(given):
+        raise DaboError(
+            f'repeat must be one key and its values, as {{"seed": [0, 1, 2]}}: got {repeat!r}'
+        )
+    values = [
+        v.item() if isinstance(v, np.generic) else v for v in islice(given, _MOST_REPEATS + 1)
+    ]
+    if not all(isinstance(value, int | float | str) for value in values):
+        raise DaboError("the values of repeat must be numbers or text, such as a fold's index")
+    if not 1 <= len(set(values)) == len(values) <= _MOST_REPEATS:
+        raise DaboError(f"repeat needs from 1 to {_MOST_REPEATS:,} values, all different")
+    return key, tuple(values)
+
+
+def checked_objectives(objectives: Any, metric: str | None = None) -> tuple[tuple[str, int], ...]:
+    objectives = {} if objectives is None else objectives
+    if not isinstance(objectives, Mapping) or not all(
+        isinstance(name, str) and mode in ("min", "max") for name, mode in objectives.items()
+    ):
+        raise DaboError(
+            'objectives must give "min" or "max" for each further metric, as '
+            f'{{"latency_ms": "min"}}: got {objectives!r}'
+        )
+    if metric in objectives:
+        raise DaboError(f"{metric!r} is the main metric: objectives takes only the further ones")
+    if len(objectives) >= _MOST_OBJECTIVES:
+        raise DaboError(
+            f"there can be {_MOST_OBJECTIVES} objectives at most, the main metric among them: "
+            "make constraints of the others"
+        )
+    return tuple((name, 1 if mode == "min" else -1) for name, mode in objectives.items())
 
 
 def own_length(max_t: str | Callable[[Config], Any], config: Config) -> Any:

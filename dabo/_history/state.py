@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from dabo._history import events
 from dabo._history.constraints import Constraint, parse_constraints
 from dabo._history.events import Config
+from dabo._history.repeats import without_key
+from dabo._history.resolution import Resolution
+from dabo._history.scoreboard import Best, Points, Scoreboard, results_of
 from dabo._history.settings import SearchSettings
 from dabo._history.trial import Report, Status, Trial
 from dabo._history.warping import Warping
@@ -21,14 +24,8 @@ from dabo.errors import DaboError
 
 _CODES = {status: 1 << code for code, status in enumerate(get_args(Status))}
 _TIMINGS = {"seconds_left", "switch_seconds", "report_seconds"}
-
-
-@dataclass(frozen=True)
-class Best:
-    trial: int
-    config: Config
-    step: int
-    value: float
+_SCORING = {"mode", "score", "discounts_luck", "repeat", "bounds"}
+_ROUTINE = events.Assigned | events.Returned | events.Started | events.Requested
 
 
 @dataclass(frozen=True)
@@ -36,7 +33,7 @@ class Baseline:
     trial: int
     config: Config
     value: float | None
-    """Its best value, among those that meet the constraints if any does. None before it has one."""
+    """What it is worth, or failing that its best value. None before it has one."""
     feasible: bool
 
 
@@ -55,9 +52,10 @@ class State:
     def __post_init__(self) -> None:
         self.events: list[events.Event] = []
         self.spent = 0
-        self.incumbent: Best | None = None
-        """The best value at any step that meets the constraints, a warm start's included."""
-        self.own_incumbent: Best | None = None
+        self.earlier_runs: list[events.Remembered] = []
+        self.resolution = Resolution()
+        self.saves_midway = False
+        """Whether any trial has saved a checkpoint before its end."""
         self.lowest, self.highest = math.inf, -math.inf
         """Of the finite values."""
         self.longest_wait = 0
@@ -72,7 +70,12 @@ class State:
         self._statuses, self._required, self._earlier = array("b"), array("b"), array("b")
         self._steps, self._charged, self._lengths = array("q"), array("q"), array("q")
         self._losses, self._feasible_losses = array("d"), array("d")
+        self._latest_losses, self._result_losses = array("d"), array("d")
+        self._further, self._places = array("b"), array("q")
         self._shortest_gap = self._earliest_charged = math.inf
+        self._results: dict[int, Points] = {}
+        self._changed: set[int] = set()
+        self._scoreboard: Scoreboard | None = None
 
     @classmethod
     def from_events(cls, log: Iterable[events.Event]) -> "State":
@@ -98,6 +101,11 @@ class State:
             case events.Configured():
                 self.settings = replace(self.settings, **event.changes)
                 self.revision += not event.changes.keys() <= _TIMINGS
+                if event.changes.keys() & _SCORING:
+                    self._changed, self._scoreboard = set(range(len(self.trials))), None
+            case events.Remembered():
+                self.earlier_runs.append(event)
+                self.revision += 1
             case events.Decided():
                 self.decisions.append(event.decision)
                 self.decision_times.append(event.time)
@@ -111,21 +119,28 @@ class State:
         step, charged = trial.step, trial.charged
         trial.apply(event)
         match event:
-            case events.Reported():
-                trial.judge(event.result or {}, self.constraints)
+            case events.Reported() if not trial.earlier:
                 self._count_report(index, step, trial.charged - charged)
-            case events.Measured():
-                was_feasible = step not in trial.excesses
-                trial.judge(event.result, self.constraints)
-                if was_feasible != (step not in trial.excesses):
-                    self._count_again(index)
+                self._judge(index)
+            case events.Measured() if not trial.earlier:
+                self._judge(index)
+                feasible = np.isfinite(trial.curve) & ~np.isin(trial.steps, [*trial.excesses])
+                self._feasible_losses[index] = (self.sign * trial.curve[feasible]).min(
+                    initial=np.inf
+                )
+            case events.Checkpointed():
+                self.saves_midway |= event.step < (trial.length or self.settings.max_t or 0)
+            case events.Repeated():
+                self._further[index], self._places[index] = event.first != index, event.place
             case events.Started() | events.Requested():
                 self._required[index] = True  # it is among Tune's results now, even after a crash
             case events.Ended():
                 self.silent_ends += trial.stop > 0 and not trial.reports
         self._statuses[index] = _CODES[trial.status]
-        observed = isinstance(event, events.Bound | events.Reported | events.Measured)
-        self.revision += observed or trial.fate == "finished"
+        matters = trial.fate == "finished" or trial.first is not None
+        if not isinstance(event, _ROUTINE) and (matters or not isinstance(event, events.Ended)):
+            self.revision += 1
+            self._changed.add(index)
 
     def _add(self, index: int, event: events.Added) -> None:
         if index > len(self.trials):
@@ -135,10 +150,15 @@ class State:
         self._required.append(event.required)
         self._earlier.append(event.earlier)
         self._lengths.append(event.length or 0)
-        for count in (self._statuses, self._steps, self._charged):
+        for count in (self._statuses, self._steps, self._charged, self._further, self._places):
             count.append(0)
-        self._losses.append(math.inf)
-        self._feasible_losses.append(math.inf)
+        for losses in (
+            self._losses,
+            self._feasible_losses,
+            self._latest_losses,
+            self._result_losses,
+        ):
+            losses.append(math.inf)
 
     def _count_report(self, index: int, previous_step: int, charged: int) -> None:
         trial = self.trials[index]
@@ -149,7 +169,9 @@ class State:
             self._earliest_charged = min(self._earliest_charged, step)
         self.spent += charged
         self._steps[index], self._charged[index] = step, trial.charged
+        trial.told.append(len(self.reporters))
         self.reporters.append(index)
+        self.saves_midway = self.saves_midway or min(trial.checkpoints, default=step) < step
         self.silent_ends = 0
         if math.isfinite(value):
             self.lowest, self.highest = min(self.lowest, value), max(self.highest, value)
@@ -157,34 +179,71 @@ class State:
             before = trial.reports[-2].value if step != trial.first_value_at else value
             trial.note_loss(self.sign * value, self.sign * before)
             self._losses[index] = min(self._losses[index], self.sign * value)
-        if math.isfinite(value) and step not in trial.excesses:
-            self._feasible_losses[index] = min(self._feasible_losses[index], self.sign * value)
-            if self._improves(self.incumbent, value):
-                self.incumbent = Best(index, trial.config, step, value)
-            if not trial.earlier and self._improves(self.own_incumbent, value):
-                self.own_incumbent = Best(index, trial.config, step, value)
+            self.resolution.note(value)
 
-    def _count_again(self, index: int) -> None:
-        best = self._best_of(index)
-        self._feasible_losses[index] = self.sign * best.value if best else math.inf
-        own = np.where(self.earlier, math.inf, self.feasible_losses)
-        self.incumbent = self._best_of(int(self.feasible_losses.argmin()))
-        self.own_incumbent = self._best_of(int(own.argmin())) if own.min() < math.inf else None
-
-    def _best_of(self, index: int) -> Best | None:
+    def _judge(self, index: int) -> None:
         trial = self.trials[index]
-        feasible = (r for r in trial.reports if math.isfinite(r.value))
-        feasible = (r for r in feasible if r.step not in trial.excesses)
-        report = min(feasible, key=lambda each: self.sign * each.value, default=None)
-        return report and Best(index, trial.config, report.step, report.value)
+        trial.judge(self.constraints, self.settings.objectives)
+        step, value, *_ = trial.reports[-1]
+        loss = (
+            self.sign * value if math.isfinite(value) and step not in trial.excesses else math.inf
+        )
+        self._latest_losses[index] = loss
+        self._feasible_losses[index] = min(self._feasible_losses[index], loss)
 
-    def _improves(self, best: Best | None, value: float) -> bool:
-        return best is None or self.sign * value < self.sign * best.value
+    @property
+    def scoreboard(self) -> Scoreboard:
+        if self._scoreboard is None or self._changed:
+            for index in self._changed:
+                self._results.pop(index, None)
+                self._result_losses[index] = math.inf
+                if found := results_of(index, self.trials[index], self.settings):
+                    self._results[index], self._result_losses[index] = found, found.losses[0]
+            self._changed, own = set(), dict(sorted(self._results.items()))
+            self._scoreboard = Scoreboard(
+                self.trials,
+                self.settings,
+                own,
+                np.array(self._result_losses),
+                self.losses,
+                self.warping,
+            )
+        return self._scoreboard
+
+    @property
+    def front(self) -> list[Best]:
+        """The results that no other beats on every objective, the best first."""
+        return self.scoreboard.front
+
+    @property
+    def winner(self) -> Best | None:
+        """Where no model can be had yet, and none was insisted on, the front runner stands in."""
+        if self.front or self.settings.score != "saved" or self.settings.repeat:
+            return next(iter(self.front), None)
+        index = self.front_runner
+        if index is None or not self.trials[index].is_eligible:
+            return None
+        return self.scoreboard.described(index, len(self.trials[index].reports) - 1)
+
+    @property
+    def ends_only(self) -> bool:
+        """Whether only the value at a trial's end counts."""
+        score = self.settings.score
+        return score == "last" or (score == "saved" and not self.saves_midway)
+
+    @property
+    def must_finish(self) -> bool:
+        """Whether a trial that is stopped cannot win."""
+        return self.ends_only or self.settings.repeat is not None
 
     @property
     def sign(self) -> int:
-        """What turns a value into a loss: 1 to minimise, -1 to maximise."""
-        return 1 if self.settings.mode == "min" else -1
+        return self.settings.sign
+
+    @property
+    def tracked(self) -> set[str]:
+        """The other metrics that matter."""
+        return {each.metric for each in self.constraints}.union(dict(self.settings.objectives))
 
     @property
     def has_value(self) -> bool:
@@ -199,10 +258,16 @@ class State:
     def baseline(self) -> Baseline | None:
         if (index := self.settings.baseline) is None:
             return None
-        feasible = self._feasible_losses[index] < math.inf
+        trial, feasible = self.trials[index], self._feasible_losses[index] < math.inf
         loss = (self._feasible_losses if feasible else self._losses)[index]
-        value = self.sign * loss if loss < math.inf else None
-        return Baseline(index, self.trials[index].config, value, feasible)
+        repeats, place = self.scoreboard.repeats, self.scoreboard.place_of(index)
+        if repeats and index in repeats.firsts:
+            loss = repeats.means[repeats.firsts == index].item()
+        elif place is not None:
+            loss = self.sign * trial.reports[place].value
+        repeat = self.settings.repeat
+        config = without_key(trial.config, repeat[0]) if repeat else trial.config
+        return Baseline(index, config, self.sign * loss if loss < math.inf else None, feasible)
 
     def rng(self) -> np.random.Generator:
         """Random numbers that the seed and the history fix, so that no generator is saved."""
@@ -221,19 +286,20 @@ class State:
         """A step in the user's own units: `epoch 4`."""
         return f"{self.step_name} {amount(self.progress(step))}"
 
-    def best(self, *, earlier: bool = False) -> tuple[Trial, Report] | None:
-        """The best feasible report at any step, of this run's trials or of the warm start's."""
-        nearest = self.nearest(earlier=earlier)
-        return None if nearest is None or nearest[1].step in nearest[0].excesses else nearest
+    def best(self) -> tuple[Trial, Report] | None:
+        """The winner's trial and report."""
+        if (winner := self.winner) is None:
+            return None
+        trial = self.trials[winner.trial]
+        return trial, trial.reports[trial.steps.index(winner.step)]
 
-    def nearest(self, *, earlier: bool = False) -> tuple[Trial, Report] | None:
+    def nearest(self) -> tuple[Trial, Report] | None:
         """The finite report that misses the constraints by least; of several, the best."""
         reports = (
             (trial, report)
             for trial in self.trials
-            if trial.earlier == earlier
             for report in trial.reports
-            if math.isfinite(report.value)
+            if math.isfinite(report.value) and not trial.earlier
         )
         return min(reports, key=lambda pair: self.merit(*pair), default=None)
 
@@ -264,8 +330,20 @@ class State:
         return np.array(self._required, dtype=bool)
 
     @property
-    def earlier(self) -> NDArray[np.bool_]:
-        return np.array(self._earlier, dtype=bool)
+    def further(self) -> NDArray[np.bool_]:
+        """Which trials repeat an earlier trial's configuration."""
+        return np.array(self._further, dtype=bool)
+
+    @property
+    def configurations(self) -> int:
+        """How many this search has made trials of."""
+        return len(self.trials) - int((self.further | np.array(self._earlier, dtype=bool)).sum())
+
+    @property
+    def offsets(self) -> NDArray[np.float64]:
+        """What each trial's seed or fold adds to its loss, beside a typical one."""
+        repeats = self.scoreboard.repeats if self.settings.repeat else None
+        return repeats.offsets[np.array(self._places)] if repeats else np.zeros(len(self.trials))
 
     @property
     def charged(self) -> NDArray[np.int64]:
@@ -284,7 +362,10 @@ class State:
     def ranking(self) -> NDArray[np.int64]:
         """The started trials, best first. Those with a feasible report come before the others."""
         started = np.flatnonzero(self.steps)
-        return started[np.lexsort((self.losses[started], self.feasible_losses[started]))]
+        losses = self.feasible_losses
+        if self.ends_only:  # an early value may be the best of a curve that rises
+            losses = np.array(self._latest_losses)
+        return started[np.lexsort((self.losses[started], (losses - self.offsets)[started]))]
 
     @property
     def stride(self) -> int:
@@ -299,8 +380,25 @@ class State:
         return sum(trial.stop - trial.step for trial in running)
 
     @property
+    def prospects(self) -> NDArray[np.float64]:
+        """Each trial's best result, or its latest feasible loss if that is better and may count."""
+        latest = np.where(self.having("finished"), math.inf, self._latest_losses)
+        latest = np.where(self.settings.score == "best", math.inf, latest)
+        return np.minimum(self.scoreboard.losses, latest) - self.offsets
+
+    @property
+    def front_runner(self) -> int | None:
+        """Of the trials whose latest report is feasible, the best of those that got furthest."""
+        latest = np.array(self._latest_losses)
+        if not np.isfinite(latest).any():
+            return None
+        return int(np.lexsort((latest - self.offsets, -self.steps * np.isfinite(latest)))[0])
+
+    @property
     def leader(self) -> int | None:
-        """The trial with the best feasible value, among this run's that are not lost."""
-        lost = self.having("diverged", "killed") | self.earlier
-        losses = np.where(lost, math.inf, self.feasible_losses)
-        return int(losses.argmin()) if np.isfinite(losses).any() else None
+        """The trial with the best prospect, among those that are not lost."""
+        prospects, results = self.prospects, self.scoreboard
+        if len(results.rivals.trials) and not self.settings.repeat:  # the luckier do not lead
+            prospects[results.rivals.trials[0]] = np.nextafter(results.losses.min(), -math.inf)
+        prospects[self.having("diverged", "killed")] = math.inf
+        return int(prospects.argmin()) if np.isfinite(prospects).any() else None

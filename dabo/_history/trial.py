@@ -1,13 +1,20 @@
 """One trial, as its own events fold into it."""
 
 import math
+from array import array
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from dabo._history import events
 from dabo._history.constraints import Constraint
 from dabo._history.events import Config, Fate
+from dabo._history.settings import Score
 
 Status = Literal["new", "running", "paused", "finished", "killed", "diverged"]
 
@@ -31,7 +38,7 @@ class Trial:
     required: bool = False
     """It gets at least one report, whatever its forecast."""
     earlier: bool = False
-    """From a warm start: it ran in another experiment and cost this one nothing."""
+    """In a record of version 1 or 2, a warm start's trial. It has no part in the search."""
     length: int | None = None
     """Its own planned steps, where trials differ in them."""
     reports: list[Report] = field(default_factory=list)
@@ -58,15 +65,47 @@ class Trial:
     seconds: float = 0.0
     timed_steps: int = 0
     metrics: dict[str, list[Report]] = field(default_factory=dict)
-    """The reports of each metric that a constraint names."""
+    """The reports of each metric that a constraint or an objective names."""
     excesses: dict[int, float] = field(default_factory=dict)
     """By step, where a report misses the constraints: by how much, in shares of their limits."""
     setback: bool = False
     """Its latest report undid half of its progress, as no earlier one came near to doing."""
+    first: int | None = None
+    """With `repeat`, the first trial of its configuration, which may be itself..."""
+    repeat: int = 0
+    """...and its place among the values."""
 
     def __post_init__(self) -> None:
         self._first = self._lowest = math.inf
         self._largest_rise = 0.0
+        self.results: list[dict[str, Any]] = []
+        """For each report, its other scalars..."""
+        self.told = array("q")
+        """...and its place among all of the search's reports."""
+        self._curve, self._objective_losses = array("d"), array("d")
+        self._eligible, self._saved, self._discarded = array("b"), array("b"), array("b")
+
+    @property
+    def curve(self) -> NDArray[np.float64]:
+        return np.array(self._curve)
+
+    @property
+    def objective_losses(self) -> NDArray[np.float64]:
+        """[reports, objectives]"""
+        count = len(self.reports)
+        return np.array(self._objective_losses).reshape(count, len(self._objective_losses) // count)
+
+    @property
+    def is_eligible(self) -> bool:
+        """Whether its latest report is finite and feasible, and has every objective."""
+        return bool(self._eligible and self._eligible[-1])
+
+    def counting(self, score: Score) -> NDArray[np.bool_]:
+        """Which of its reports could win. None can whose checkpoint has been deleted."""
+        counts = np.array(self._saved, bool) & (score == "saved") | (score == "best")
+        counts &= ~np.array(self._discarded, bool)
+        counts[-1:] |= self.fate == "finished"
+        return counts & np.array(self._eligible, bool)
 
     @property
     def in_doubt(self) -> bool:
@@ -92,7 +131,7 @@ class Trial:
         return "killed" if self.fate == "failed" or self.fate == "never started" else self.fate
 
     def metrics_at(self, step: int) -> dict[str, float]:
-        """The latest value by then of each metric that a constraint names."""
+        """The latest value by then of each metric that is tracked."""
         return {
             name: report.value
             for name, reports in self.metrics.items()
@@ -101,7 +140,7 @@ class Trial:
         }
 
     def has_own(self, metric: str) -> bool:
-        """Whether the latest report has its own value of a metric that a constraint names."""
+        """Whether the latest report has its own value of a metric that is tracked."""
         return metric in self.metrics and self.metrics[metric][-1].step == self.step
 
     def note_loss(self, loss: float, previous: float) -> None:
@@ -111,20 +150,27 @@ class Trial:
         self._first = loss if self._first == math.inf else self._first
         self._lowest, self._largest_rise = min(self._lowest, loss), max(self._largest_rise, rise)
 
-    def judge(self, result: dict[str, Any], constraints: Sequence[Constraint]) -> None:
-        """Check the latest report. A metric that its `result` lacks keeps its last value."""
+    def judge(
+        self, constraints: Sequence[Constraint], objectives: Sequence[tuple[str, int]]
+    ) -> None:
+        """Check the latest report. A metric that it lacks keeps its last value."""
         report, excess = self.reports[-1], 0.0
         self.excesses.pop(report.step, None)
-        for name in {constraint.metric for constraint in constraints}:
-            if isinstance(value := result.get(name), int | float):
+        for name in {constraint.metric for constraint in constraints}.union(dict(objectives)):
+            if isinstance(value := self.results[-1].get(name), int | float):
                 if self.has_own(name):
                     self.metrics[name].pop()
                 self.metrics.setdefault(name, []).append(report._replace(value=float(value)))
         for constraint in constraints:
-            known = self.metrics.get(constraint.metric)
-            excess += constraint.excess(known[-1].value if known else math.nan)
+            excess += constraint.excess(self._latest(constraint.metric))
         if excess:
             self.excesses[report.step] = excess
+        others = array("d", [sign * self._latest(name) for name, sign in objectives])
+        self._objective_losses[(len(self.reports) - 1) * len(others) :] = others
+        self._eligible[-1] = not excess and all(map(math.isfinite, [report.value, *others]))
+
+    def _latest(self, metric: str) -> float:
+        return self.metrics[metric][-1].value if metric in self.metrics else math.nan
 
     def accepts(self, event: events.TrialEvent) -> bool:
         """Every legal change of status is here."""
@@ -149,6 +195,10 @@ class Trial:
                 for name in ("id", "name", "folder", "config", "sample"):
                     if (value := getattr(event, name)) is not None:
                         setattr(self, name, value)
+                if isinstance(event, events.Repeated):
+                    self.first, self.repeat = event.first, event.place
+            case events.Measured():
+                self.results[-1] = self.results[-1] | event.result
             case events.Requested():
                 self.requested = True
             case events.Assigned():
@@ -159,6 +209,9 @@ class Trial:
                 self.starts.append(event.time)
             case events.Checkpointed():
                 self.checkpoints[event.step] = event.name
+                self._flag(self._saved, event.step)
+            case events.Discarded():
+                self._flag(self._discarded, event.step)
             case events.Ended():
                 self.fate, self.reason = event.fate, event.reason
                 self.final, self.ended = event.final, event.time
@@ -167,10 +220,20 @@ class Trial:
             case events.Reopened():
                 self.fate, self.reason, self.ended, self.stop = None, "", None, self.step
 
+    def _flag(self, flags: array, step: int) -> None:
+        place = bisect_left(self.reports, step, key=attrgetter("step"))
+        if place < len(flags) and self.reports[place].step == step:
+            flags[place] = True
+
     def _report(self, event: events.Reported) -> None:
         report = Report(event.step, event.value, event.time, event.seconds)
         gap = report.step - self.step
         self.reports.append(report)
+        self.results.append(event.result or {})
+        self._curve.append(report.value)
+        self._saved.append(report.step in self.checkpoints)
+        self._eligible.append(False)
+        self._discarded.append(False)
         self.failures, self.setback = 0, False
         self.charged += gap * (not self.earlier) if event.charged is None else event.charged
         if report.seconds is not None and 0 < report.seconds < math.inf:

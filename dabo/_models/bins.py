@@ -23,6 +23,13 @@ class Bins:
         """The mass of `probabilities` [..., count] below `values` [...], even within a bin."""
         return (probabilities * self.shares_below(values)).sum(-1)
 
+    def cdfs(self, probabilities: Tensor, values: Tensor) -> Tensor:
+        """The same at several `values` [..., asked] for each histogram."""
+        position = self._position(values)
+        index = position.long().clamp(max=self.count - 1)
+        before = (probabilities.cumsum(-1) - probabilities).clamp(min=0).gather(-1, index)
+        return before + probabilities.gather(-1, index) * (position - index)
+
     def shares_below(self, values: Tensor) -> Tensor:
         """[..., count]: how much of each bin lies below `values` [...]."""
         lower_edges = torch.arange(self.count, device=values.device)

@@ -6,6 +6,10 @@ from numpy.typing import NDArray
 MAX_POINTS = 50
 MAX_RESOLUTION = 256
 """No point of the grid comes earlier than one part in this many of a full trial."""
+EARLIER_TIMES = (np.arange(1, 17) / 16) ** 2
+"""The shares of its own full trial at which an earlier run's curve is kept..."""
+MOST_EARLIER_TRIALS = 96
+"""...and how many of its curves are."""
 
 
 def step_grid(max_t: int, stride: int = 1) -> NDArray[np.int64]:

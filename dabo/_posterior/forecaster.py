@@ -28,6 +28,8 @@ class Posterior(Protocol):
     spread: float
     task_difficulty: float
     config_difficulty: Floats
+    likeness: Floats | None
+    """[earlier runs]: how like this search each one is, from -1 to 1."""
     probabilistic: bool
     """If not, `chances` only order the trials, nobody may quote them, and `histogram` refuses."""
 
@@ -85,13 +87,15 @@ class NetworkPosterior:
             torch.from_numpy(observations.lengths)[None],
             torch.from_numpy(observations.times).float(),
             torch.from_numpy(observations.ends).float()[None],
+            observations.memory,
         )
         self._outlook = outlook = NetworkOutlook(
-            network, self._history, observations.warping.lowest_loss
+            network, self._history, observations.warping.lowest_loss, observations.ends_only
         )
         self.best, self.spread = outlook.best.item(), outlook.spread.item()
         self.task_difficulty = outlook.task_difficulty.item()
         self.config_difficulty = outlook.config_difficulty[0]
+        self.likeness = outlook.likeness
         # Before any curve has moved the spread is mere noise, and the real fall lies beyond it.
         self._far = self.best - (abs(self.best) if observations.warping.origin is None else 1)
         # Every decision asks about the ends. Asked here, a fault shows before any rests on it.
@@ -122,6 +126,7 @@ class RankPosterior:
 
     probabilistic = False
     best, spread = 0.0, 1.0
+    likeness: Floats | None = None
     task_difficulty = (EASIEST + HARDEST) / 2
 
     def __init__(self, observations: Observations) -> None:

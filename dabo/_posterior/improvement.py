@@ -1,4 +1,7 @@
-"""The chance that a trial improves on the incumbent: it beats its value, within the constraints."""
+"""The chance that a trial improves on the incumbent: it beats its value, within the constraints.
+
+With several objectives that is asked under a number of caps, each with an incumbent of its own.
+"""
 
 from collections.abc import Sequence
 
@@ -8,14 +11,12 @@ from dabo._history.constraints import Constraint
 from dabo._history.state import State
 from dabo._history.timeline import Timeline
 from dabo._history.trial import Trial
-from dabo._posterior.feasibility import Feasibility
+from dabo._posterior.caps import Caps
 from dabo._posterior.forecaster import Forecaster
+from dabo._posterior.metric_outlook import MetricOutlook
 from dabo._posterior.observations import Observations
 from dabo.forecast import Forecast
 from dabo.policy import Floats
-
-_WARM_START_ALLOWANCE = 0.5
-"""Spreads by which a trial may trail a warm start's best, and still count as a gain."""
 
 
 class Improvement:
@@ -31,64 +32,93 @@ class Improvement:
         seen: Observations,
         timeline: Timeline,
         forecaster: Forecaster,
-        *,
-        own_only: bool = False,
     ) -> None:
-        """With `own_only`, the value to beat is this run's best, whatever a warm start reached."""
         self.posterior = posterior = forecaster.posterior(seen)
         self.task_difficulty = np.array(posterior.task_difficulty)
         self.config_difficulty, self.resolved = posterior.config_difficulty, posterior.resolved
-        self._warping = seen.warping
-        self._feasibilities = [
-            Feasibility(constraint, started, seen, timeline, forecaster)
-            for constraint in state.constraints
+        self._seen, self._warping = seen, seen.warping
+        known = started, seen, timeline, forecaster
+        self._constraints = [
+            (each, MetricOutlook(each.metric, each.sign, *known, each.limit))
+            for each in state.constraints
         ]
-        self._to_beat = None
-        """The loss that margins count from. While no report is feasible, any value is a gain."""
-        if (best := state.own_incumbent if own_only else state.incumbent) is not None:
-            loss = float(seen.warping.losses(best.value))
-            # Against a warm start's best, which nothing here may reach, all chances would be noise.
-            own = _own_best(state) if _ran_elsewhere(state.trials[best.trial]) else best.value
-            lag = np.inf if own is None else float(seen.warping.losses(own)) - loss
-            allowance = 0 if own_only else min(lag, _WARM_START_ALLOWANCE * posterior.spread)
-            excluded = state.sign * best.value > state.losses.min() and posterior.probabilistic
-            self._to_beat = (loss if excluded else posterior.best) + allowance
+        self._front = state.scoreboard.rivals
+        losses, self._caps = self._front.losses, None
+        if not len(losses) and (stand_in := state.front_runner) is not None:
+            losses = state.prospects[[stand_in]]
+        # A value that is better at all is better by the metric's resolution.
+        exact, passed = (self._losses(losses - gap) for gap in (0, state.resolution.step / 2))
+        # The forecaster reads a long curve at few points, and may not have seen its best.
+        self._to_beat = np.maximum(exact, posterior.best) - (exact - passed)
+        """Under each cap, the loss that margins count from. With none, any value is a gain."""
+        if (objectives := state.settings.objectives) and len(self._front.losses):
+            outlooks = [MetricOutlook(name, sign, *known) for name, sign in objectives]
+            self._caps = Caps(outlooks, self._front)
+            typical = max(self._to_beat.max(), posterior.best + posterior.spread)
+            self._to_beat = np.append(self._to_beat, typical)[self._caps.rivals]
 
     def chances(self, targets: Floats, margins: Floats) -> Floats:
-        """[rows, margins]: of a feasible value `margins` spreads better, by `targets` [rows]."""
-        posterior = self.posterior
-        chances = np.ones((len(targets), len(margins)))
-        if self._to_beat is not None:
-            beyond = margins + (posterior.best - self._to_beat) / posterior.spread
-            chances = posterior.chances(targets, beyond)
-        for feasibility in self._feasibilities:
-            chances = chances * feasibility.chances(targets)[:, None]
-        return chances
+        """[rows, margins]: of a feasible value `margins` spreads better, by `targets` [rows].
 
-    def hardest_constraints(self, ends: Floats) -> list[tuple[float, Constraint]]:
+        With caps it is the mean over them: the share of the front that should move so far.
+        """
+        return self._under_caps(targets, margins).mean(1)
+
+    def win_chances(self, least_gain: float) -> Floats:
+        """[rows]: of any gain by its end, anywhere on the front."""
+        return self._under_caps(self._seen.ends, np.array([least_gain]))[..., 0].max(1)
+
+    def hardest_constraints(self) -> list[tuple[float, Constraint]]:
         """Each row's least chance to meet a constraint, and that one. Empty with none."""
-        if not self._feasibilities:
+        if not self._constraints:
             return []
-        chances = np.array([each.chances(ends) for each in self._feasibilities])
-        hardest = [self._feasibilities[index].constraint for index in chances.argmin(0)]
+        chances = self._feasibilities(self._seen.ends)
+        hardest = [self._constraints[index][0] for index in chances.argmin(0)]
         return list(zip(chances.min(0).tolist(), hardest, strict=True))
 
-    def threshold(self, margin: float) -> float | None:
-        if self._to_beat is None:
+    def threshold(self, margin: float, row: int = 0) -> float | None:
+        if not len(self._to_beat):
             return None
-        return float(self._warping.values(self._to_beat - margin * self.posterior.spread))
+        loss = self._to_beat[self._cap_of(row)] - margin * self.posterior.spread
+        return float(self._warping.values(loss))
+
+    def rival(self, row: int) -> tuple[int, Floats] | None:
+        """The point of the front that a row must beat: its trial, and its other losses."""
+        if not self._caps or (point := self._caps.rivals[self._cap_of(row)]) < 0:
+            return None
+        return int(self._front.trials[point]), self._front.others[point]
 
     def forecast(self, row: int, target: float) -> Forecast:
         edges, probabilities = self.posterior.histogram(row, min(target, 1.0))
-        return Forecast(self._warping.values(edges), probabilities)
+        return Forecast(self._warping.values(edges + self._seen.shifts[row]), probabilities)
 
+    def _under_caps(self, targets: Floats, margins: Floats) -> Floats:
+        """[rows, caps, margins]"""
+        posterior, chances = self.posterior, np.ones((len(targets), 1, len(margins)))
+        if len(self._to_beat):
+            distinct, which = np.unique(self._to_beat, return_inverse=True)
+            beyond = margins + (posterior.best - distinct[:, None]) / posterior.spread
+            chances = posterior.chances(targets, beyond.ravel()).reshape(-1, *beyond.shape)[
+                :, which
+            ]
+        if self._caps:
+            chances = chances * self._caps.chances(targets)[..., None]
+        return chances * self._feasibilities(targets).prod(0)[:, None, None]
 
-def _ran_elsewhere(trial: Trial) -> bool:
-    return trial.status in ("finished", "killed") and not trial.charged
+    def _cap_of(self, row: int) -> int:
+        """The cap with the easiest incumbent, of those that the row should lie under."""
+        if not self._caps:
+            return 0
+        under = self._caps.chances(self._seen.ends)[row]
+        return int(np.where(under >= under.max() / 2, self._to_beat, -np.inf).argmax())
 
+    def _feasibilities(self, targets: Floats) -> Floats:
+        """[constraints, rows]"""
+        chances = [
+            outlook.chances(targets, outlook.warping.losses([constraint.limit]))[:, 0]
+            for constraint, outlook in self._constraints
+        ]
+        return np.array(chances).reshape(-1, len(targets))
 
-def _own_best(state: State) -> float | None:
-    losses = state.feasible_losses
-    own = (losses[index] for index in state.ranking if not _ran_elsewhere(state.trials[index]))
-    best = next(own, np.inf)
-    return state.sign * best if best < np.inf else None
+    def _losses(self, signed: Floats) -> Floats:
+        return self._warping.losses(self._warping.sign * signed)

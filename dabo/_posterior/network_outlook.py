@@ -6,15 +6,24 @@ from torch import Tensor
 from dabo._models.dapfn.difficulty import hardness
 from dabo._models.dapfn.history import History
 from dabo._models.dapfn.network import DAPFN
-from dabo._models.scale import FINENESS
+from dabo._models.dapfn.tokens import DETAIL, anchors
+from dabo._models.scale import FINENESS, fast_asinh
 from dabo.policy import Floats
 
 
 class NetworkOutlook:
     """Call it with gradients off. Targets are in full trials, and margins in spreads."""
 
-    def __init__(self, network: DAPFN, history: History, floors: Floats | float = -np.inf) -> None:
-        """`floors` [searches] are the lowest losses that can be."""
+    def __init__(
+        self,
+        network: DAPFN,
+        history: History,
+        floors: Floats | float = -np.inf,
+        ends_only: bool = False,
+    ) -> None:
+        """`floors` [searches] are the lowest losses that can be. With `ends_only`, a threshold must
+        be passed at the target, and not just by then."""
+        self._ends_only = ends_only
         self._network, self._encoding = network, network(history)
         self._answers: list[tuple[Floats, Tensor, Tensor]] = []
         self.best, self.spread = _array(history.scale.best), _array(history.scale.spread)
@@ -23,9 +32,20 @@ class NetworkOutlook:
         self.config_difficulty = _array(hardness(self._encoding.difficulty.config))
 
     def chances(self, targets: Floats, margins: Floats) -> Floats:
-        best, _ = self.logits(targets)
-        below = self._network.best_bins.shares_below(-best.new_tensor(margins / FINENESS).asinh())
-        return _array(best.softmax(-1) @ below.mT) * (margins <= self._room[:, None])[:, None]
+        best, move = self.logits(targets)
+        thresholds = -best.new_tensor(margins / FINENESS).asinh()
+        if self._ends_only:
+            moves = (thresholds[:, None] - anchors(self._encoding.history)) / DETAIL
+            chances = self._network.move_bins.cdfs(move.softmax(-1), fast_asinh(moves))
+        else:
+            chances = best.softmax(-1) @ self._network.best_bins.shares_below(thresholds).mT
+        return _array(chances) * (margins <= self._room[:, None])[:, None]
+
+    @property
+    def likeness(self) -> Floats | None:
+        """Of the first search's earlier runs."""
+        recalled = self._encoding.recalled
+        return recalled and _array(recalled.likeness[0])
 
     def resolved(self, targets: Floats) -> Floats:
         return _array(self._network.correlation(self._query(targets)).square())

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from dabo._history.events import Config
 from dabo._history.timeline import Curve, Timeline
 from dabo._history.warping import Warping
+from dabo._models.dapfn.history import Memory
 from dabo.policy import Floats
 
 CONTEXT = 48
@@ -29,6 +31,11 @@ class Observations:
     """Each row's planned length, as such a share."""
     warping: Warping
     """What made losses of the values."""
+    shifts: Floats
+    """What was taken off each row's losses, for its seed or fold."""
+    ends_only: bool = False
+    """Whether to forecast the value at a target, and not the best value by then."""
+    memory: Memory | None = None
 
     @classmethod
     def of(
@@ -39,12 +46,16 @@ class Observations:
         curves: Sequence[Curve],
         timeline: Timeline,
         warping: Warping,
+        shifts: Floats,
+        **details: Any,
     ) -> "Observations":
         """`ends` are in steps, and None for a full trial."""
         (values, lengths), full = zip(*curves, strict=True), timeline.length
         shares = np.array([min(end or full, full) for end in ends]) / full
         losses, times = warping.losses(np.array(values)), timeline.grid / full
-        return cls(configs, encoded, losses, np.array(lengths), times, shares, warping)
+        losses = np.maximum(losses - shifts[: len(losses), None], warping.lowest_loss)
+        known = configs, encoded, losses, np.array(lengths), times, shares, warping, shifts
+        return cls(*known, **details)
 
 
 def context_of(

@@ -154,6 +154,16 @@ class Controller:
         self._tune._schedule_trial_stop(trial)
         self._tune._live_trials.discard(trial)
 
+    def time_out(self, trial: Trial, error: Exception) -> None:
+        """Fail a trial that hangs, and kill its worker, which would ignore a request to stop."""
+        tune = self._tune
+        if (actor := tune._trial_to_actor.pop(trial, None)) is not None:
+            tune._actor_to_trial.pop(actor)
+            tune._actor_manager.clear_actor_task_futures(actor)
+            tune._actor_manager.remove_actor(actor, kill=True)
+            trial.set_ray_actor(None)
+        tune._process_trial_failure(trial, error)
+
     def close_logs(self, trial: Trial) -> None:
         if trial.trial_id in self._logged:
             self.note_ended(trial)

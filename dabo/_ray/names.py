@@ -12,14 +12,18 @@ from ray.tune.stopper import CombinedStopper, TimeoutStopper
 CONTROLLER = (
     "_actor_cache.increase_max",
     "_actor_cache.has_cached_object",
+    "_actor_manager.clear_actor_task_futures",
     "_actor_manager.is_actor_started",
     "_actor_manager.num_pending_actors",
+    "_actor_manager.remove_actor",
+    "_actor_to_trial",
     "_callbacks._callbacks",
     "_iteration",
     "_live_trials",
     "_mark_trial_to_checkpoint",
     "_paused_trials",
     "_placeholder_resolvers",
+    "_process_trial_failure",
     "_resetting_trials",
     "_reuse_actors",
     "_schedule_trial_actor",
@@ -36,6 +40,7 @@ CONTROLLER = (
 )
 TRIAL = (
     "_Trial__unresolved_config",
+    "run_metadata.checkpoint_manager._checkpoint_config",
     "run_metadata.checkpoint_manager._checkpoint_results",
     "run_metadata.checkpoint_manager._latest_checkpoint_result",
     "run_metadata.invalidate_cache",

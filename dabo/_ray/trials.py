@@ -1,6 +1,8 @@
 """What Tune keeps about a trial and does not show."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import copy
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -52,17 +54,53 @@ def register_checkpoint(trial: Trial, name: str, result: dict[str, Any]) -> None
     from ray.train._internal.session import _TrainingResult
 
     checkpoint = Checkpoint(f"{trial.path}/{name}", trial.storage.storage_filesystem)
-    trial.on_checkpoint(_TrainingResult(checkpoint, result))
+    with keeping_all(trial):
+        trial.on_checkpoint(_TrainingResult(checkpoint, result))
     number = name.rpartition("_")[2]
     if number.isdigit():
         trial.storage.current_checkpoint_index = int(number)
+
+
+def name_of(checkpoint: Checkpoint) -> str:
+    return PurePosixPath(checkpoint.path).name
+
+
+@contextmanager
+def keeping_all(trial: Trial) -> Iterator[None]:
+    """Meanwhile `num_to_keep` deletes nothing."""
+    manager = trial.run_metadata.checkpoint_manager
+    limited = manager._checkpoint_config
+    manager._checkpoint_config = unlimited = copy(limited)
+    unlimited.num_to_keep = None
+    try:
+        yield
+    finally:
+        manager._checkpoint_config = limited
+        trial.run_metadata.invalidate_cache()
+
+
+def beyond_limit(trial: Trial) -> set[str]:
+    """The names of the checkpoints that `num_to_keep` leaves no room for."""
+    manager = trial.run_metadata.checkpoint_manager
+    limit = manager._checkpoint_config.num_to_keep
+    excess = manager._checkpoint_results[:-limit] if limit else []
+    return {
+        name_of(each.checkpoint) for each in excess if each is not manager._latest_checkpoint_result
+    }
+
+
+def pin_key(trial: Trial, change: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+    """Change the configuration of a trial that Tune does not know yet, for a restore too."""
+    unresolved = unresolved_config(trial)
+    trial.config = change(trial.config)
+    unresolved.update(change(unresolved))
 
 
 def forget_checkpoints(trial: Trial, keep: Callable[[str], bool]) -> list[Checkpoint]:
     """Drop the checkpoints whose folder names `keep` refuses, and return them for deletion."""
     manager = trial.run_metadata.checkpoint_manager
     known = manager._checkpoint_results
-    dropped = [each for each in known if not keep(PurePosixPath(each.checkpoint.path).name)]
+    dropped = [each for each in known if not keep(name_of(each.checkpoint))]
     manager._checkpoint_results = [each for each in known if each not in dropped]
     if manager._latest_checkpoint_result in dropped:
         manager._latest_checkpoint_result = manager.best_checkpoint_result

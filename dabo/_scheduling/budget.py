@@ -12,6 +12,10 @@ from dabo.policy import Floats, Policy
 _MOST_SAMPLES = 256
 """More samples than this make a search with no budget no longer."""
 _RIDGE = 0.1
+_FIRST_LOOKS = 0.5
+"""However short its trials, a search may give this share of its samples a report."""
+TIME_RESERVE = 1.2
+"""Under a time budget, this multiple of the time that a winner needs is held back."""
 
 
 class Budget:
@@ -24,7 +28,8 @@ class Budget:
         self.committed = state.spent + state.reserved
         self.unassigned = math.inf if settings.budget is None else settings.budget - self.committed
         """Steps that are neither spent nor handed out."""
-        if settings.seconds_left is not None and settings.seconds_left <= 0:
+        out_of_time = settings.seconds_left is not None and settings.seconds_left <= 0
+        if out_of_time or has_reached_goal(state):
             self.unassigned = 0
         held = len(self.promised) * max(state.stride, settings.grace_period or 0)
         self.free = self.unassigned - held
@@ -36,14 +41,22 @@ class Budget:
     def allowance(self, policy: Policy, length: int, unproposed: float) -> float:
         """With no budget, the full trials that the search may still spend.
 
-        Trials that ended with no feasible value could never have won, and use none of it.
+        Trials that ended with no feasible value could never have won, and use none of it. Nor do
+        further repeats.
         """
         state, settings = self._state, self._state.settings
         samples = min(settings.samples or len(state.trials) + unproposed, _MOST_SAMPLES)
         barren = state.having("killed", "diverged", "finished") & np.isinf(state.feasible_losses)
-        used = (self.committed - state.charged[barren].sum()) / length
+        used = (self.committed - state.charged[barren | state.further].sum()) / length
         whole = policy.effort + policy.patience * math.sqrt(samples)
+        whole = max(whole, _FIRST_LOOKS * samples * state.stride / length)
+        whole *= 1 + len(settings.objectives)
         return float(settings.thoroughness * whole - used)
+
+
+def has_reached_goal(state: State) -> bool:
+    goal = state.settings.goal
+    return goal is not None and any(state.sign * (best.value - goal) <= 0 for best in state.front)
 
 
 def step_seconds(trials: list[Trial], configs: NDArray[np.float32]) -> Floats | None:

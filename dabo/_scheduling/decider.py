@@ -11,9 +11,10 @@ from dabo._acquisition.prior import blind_choice
 from dabo._history.events import Config
 from dabo._history.state import State
 from dabo._history.timeline import timeline_of
-from dabo._scheduling.budget import Budget
+from dabo._scheduling.budget import Budget, has_reached_goal
 from dabo._scheduling.endings import REPORTS_BEFORE_KILL
 from dabo._scheduling.obligations import first_owed, owed_to
+from dabo._scheduling.racing import Repeat, due_repeat
 from dabo._scheduling.reasons import unmet_constraint, with_figures
 from dabo._scheduling.standings import Standings
 from dabo.decisions import Action, Decision
@@ -28,6 +29,7 @@ class Move(NamedTuple):
     decision: Decision
     config: Config | None = None
     """What to make a trial of, where the decision's trial is PROPOSAL."""
+    repeat: Repeat | None = None
 
 
 class Decider:
@@ -54,6 +56,8 @@ class Decider:
             row, reason = standings.leader if standings.leader_may_run() else None, _LEADS
         if held is not None and row != held:
             return [self._step_aside(standings, held, can_pause, has_rival=row is not None)]
+        if row is None and (repeat := self._repeat(searching=False)):
+            return [self._start(repeat)]
         if row is None:
             return [] if self._state.having("running").any() else self._wind_up(standings)
         if held is not None:
@@ -69,17 +73,29 @@ class Decider:
             if owed := first_owed(state, budget):
                 action: Action = "resume" if state.trials[owed[0]].reports else "start"
                 return [self._plain(owed[0], action, owed[1])]
+            if repeat := self._repeat(searching=True):
+                return [self._start(repeat)]
             return None if state.has_value else self._blind_start()
         if budget.free <= 0:
             but = ", but for trials that must get one report" if len(budget.promised) else ""
-            return [
-                self._plain(holder, "pause" if can_pause else "kill", f"the budget is spent{but}")
-            ]
+            why = "the goal is reached" if has_reached_goal(state) else f"the budget is spent{but}"
+            return [self._plain(holder, "pause" if can_pause else "kill", why)]
         if reason := owed_to(state, holder):
             return [self._plain(holder, "continue", reason)]
         if len(budget.promised) and can_pause:
             return [self._plain(holder, "pause", "other trials must get one report first")]
+        if (repeat := self._repeat(searching=True)) and (can_pause or repeat.urgent):
+            reason = "a repeat of another configuration comes first"
+            return [self._plain(holder, "pause" if can_pause else "kill", reason)]
         return None
+
+    def _repeat(self, *, searching: bool) -> Repeat | None:
+        return due_repeat(self._state, self._policy, self._budget, searching)
+
+    def _start(self, repeat: Repeat) -> Move:
+        decision = self._plain(PROPOSAL, "start", repeat.reason).decision
+        whole = replace(decision, stop=self._state.trials[repeat.first].step)
+        return Move(whole, repeat=repeat)
 
     def _blind_start(self) -> list[Move]:
         state, rng = self._state, self._state.rng()
@@ -87,14 +103,19 @@ class Decider:
         new = np.flatnonzero(state.having("new"))
         started = len(state.trials) - len(new)
         if len(new):
-            trial = new[blind_choice(self._candidates.rows()[new], started, self._policy, rng)]
+            trial = new[self._blind_choice(self._candidates.rows()[new], started, rng)]
             return [self._plain(int(trial), "start", reason)]
         configs, encoded = self._candidates.propose(rng)
         futile = state.having("diverged").sum() >= _MOST_DIVERGED and not self._budget.must_spend
         if futile or not configs:
             return []
-        config = configs[blind_choice(encoded, started, self._policy, rng)]
+        config = configs[self._blind_choice(encoded, started, rng)]
         return [self._plain(PROPOSAL, "start", reason)._replace(config=config)]
+
+    def _blind_choice(self, encoded: np.ndarray, started: int, rng: np.random.Generator) -> int:
+        earlier = self._candidates.earlier
+        hints = earlier.hints(encoded) if earlier else None
+        return blind_choice(encoded, started, self._policy, rng, hints)
 
     def _step_aside(self, standings: Standings, row: int, can_pause: bool, has_rival: bool) -> Move:
         """The verdict on a trial that holds a worker, and is not the one to run."""

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 
 from dabo._history.events import Fate, Requested
-from dabo._scheduling.budget import Budget
+from dabo._scheduling.budget import Budget, has_reached_goal
 from dabo._scheduling.late_metrics import LateMetrics
 from dabo._scheduling.pausing import PauseGuard, Result, Saving
 from dabo._scheduling.search import Search
@@ -210,14 +210,13 @@ class Driver:
     def _lacks_metric(self, index: int) -> bool:
         """Whether a function may yet report one: many measure latency once they have trained."""
         known = self._state.trials[index].metrics
-        lacks = any(each.metric not in known for each in self._state.constraints)
-        return lacks and self._backend.saving == "with reports"
+        return not self._state.tracked <= known.keys() and self._backend.saving == "with reports"
 
     def _release(self, index: int) -> None:
         trial = self._state.trials[index]
         if index in self.running:
             self.running.remove(index)
-            self._search.warn_if_unreported(trial)
+            self._search.check_reported(trial)
         if trial.fate == "finished":
             self.pausing.warn_if_stop_only()
 
@@ -246,7 +245,7 @@ class Driver:
         """Tell the search how many more trials it can count on."""
         samples, space = self._backend.samples, self._search.candidates.space
         most = min(samples or _ENDLESS, (space and space.size) or _ENDLESS)
-        made = int((~self._state.earlier).sum()) if most < _ENDLESS else 0
+        made = self._state.configurations if most < _ENDLESS else 0
         exhausted = space is None and self._backend.exhausted
         self._search.configure(undrawn=0 if exhausted else max(0, most - made))
 
@@ -270,15 +269,14 @@ class Driver:
         state, backend = self._state, self._backend
         if self._search.candidates.space is not None or backend.exhausted:
             return 0
-        own = [trial for trial in state.trials if not trial.earlier]
         unstarted, size = int(state.having("new").sum()), LARGEST_POOL
         if backend.samples is None:
             # The best samples start first, so a pool of fixed size would soon hold only rejects.
-            wanted = _SAMPLES_PER_START * (len(own) - unstarted)
+            wanted = _SAMPLES_PER_START * (state.configurations - unstarted)
             size = int(np.clip(wanted, *_ENDLESS_POOL))
         if backend.adaptive and not stalled:
             # A searcher learns only from trials that have ended, so it is asked little at first.
-            ended = sum(bool(trial.fate and trial.reports) for trial in own)
+            ended = sum(bool(trial.fate and trial.reports) for trial in state.trials)
             size = min(size, _FIRST_SUGGESTIONS + ended)
         missing = size - unstarted - state.settings.unwanted * (backend.samples is None)
         # Each refill costs Tune a snapshot, so a large pool is topped up in batches.
@@ -287,6 +285,8 @@ class Driver:
     def _why_over(self) -> str:
         if self.budget_spent:
             return _BUDGET_SPENT
+        if has_reached_goal(self._state):
+            return "the goal was reached"
         if self._backend.timing().seconds_left == 0:
             return "the time budget ran out"
         return "the run ended: no trial that was left was likely enough to win"

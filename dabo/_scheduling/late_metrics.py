@@ -1,4 +1,4 @@
-"""Constrained metrics that come in a report of their own, before or after the value's."""
+"""Tracked metrics that come in a report of their own, before or after the value's."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ class LateMetrics:
 
     def hear(self, index: int, step: int | None, scalars: Scalars) -> None:
         """Credit a report with no value to the trial's latest value, or keep it for the next."""
-        trial, names = self._state.trials[index], {each.metric for each in self._state.constraints}
+        trial, names = self._state.trials[index], self._state.tracked
         if not (found := {name: scalars[name] for name in names & scalars.keys()}):
             return
         self._early[index] = self._early.get(index, {}) | found

@@ -14,6 +14,8 @@ def owed_to(state: State, index: int) -> str | None:
         return "it is the baseline, which is trained to its end"
     if trial.requested:
         return "it is to be tried again"
+    if trial.first not in (None, index):
+        return "it is a further repeat, which is trained to its end"
     if not trial.reports:
         return "it must get one report"
     if trial.first_value_at is None:
@@ -31,6 +33,7 @@ def first_owed(state: State, budget: Budget) -> tuple[int, str] | None:
     first = [i for i in np.flatnonzero(idle & state.required).tolist() if state.trials[i].requested]
     if settings.baseline is not None and idle[settings.baseline]:
         first.append(settings.baseline)
+    first += np.flatnonzero(idle & state.further).tolist()
     unusual = (steps < (settings.grace_period or 0)) | (steps >= timeline_of(state).length)
     paused = np.flatnonzero(idle & (steps > 0) & (unusual | np.isinf(state.losses)))
     for index in [*first, *budget.promised[:1].tolist(), *paused.tolist()]:

@@ -38,8 +38,12 @@ def with_figures(
         else (acquired.horizons[row], float(acquired.margin), acquired.chances[row])
     )
     horizon = round(float(target) * standings.assessment.timeline.length)
-    threshold, forecast = improvement.threshold(margin), improvement.forecast(row, target)
+    threshold, forecast = improvement.threshold(margin, row), improvement.forecast(row, target)
     aims = [f"beat {threshold:.5g}"] if threshold is not None else []
+    if aims and (rival := improvement.rival(row)):
+        others = zip(state.settings.objectives, rival[1], strict=True)
+        point = ", ".join(f"{name} {sign * loss:.5g}" for (name, sign), loss in others)
+        aims = [f"{aims[0]}, and so {state.trials[rival[0]].name} with its {point},"]
     aim = " and ".join(aims + ["meet the constraints"] * bool(standings.hardest_constraints))
     odds = f"{_percent(chance)} chance to {aim} by {state.at(horizon)}"
     return replace(

@@ -3,7 +3,7 @@
 import math
 import os
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,8 @@ from dabo._acquisition.assessment import PROPOSAL, Assessor
 from dabo._acquisition.candidates import Candidates
 from dabo._history import events
 from dabo._history.events import Config, Fate
+from dabo._history.repeats import has_key, with_key
+from dabo._history.settings import TRAINING_TIME
 from dabo._history.state import State
 from dabo._history.timeline import timeline_of
 from dabo._history.trial import Trial
@@ -52,7 +54,7 @@ class Search:
         self.state, self.policy = state, policy_named(policy)
         self._now = now
         self.has_late_reports = False
-        """Whether metrics may follow a trial's end. The caller then calls `warn_if_unreported`."""
+        """Whether metrics may follow a trial's end. The caller then calls `check_reported`."""
         seed = state.settings.seed if seed is None else whole_number("seed", seed, 0)
         self.configure(**settings, seed=secrets.randbits(32) if seed is None else seed)
         if space is not None:
@@ -60,6 +62,8 @@ class Search:
         forecaster = model if isinstance(model, Forecaster) else NetworkForecaster(model)
         self.candidates = Candidates(state, space)
         self._assessor = Assessor(state, self.candidates, self.policy, forecaster)
+        for config in self.candidates.reference[:1]:
+            self._refuse_repeat_key(config)
         if length_of:
             self.use_lengths(length_of)
 
@@ -81,7 +85,13 @@ class Search:
         self.candidates.length_of = length_of
         self._allow_for(max(map(length_of, self.candidates.reference), default=0))
 
+    def remember(self, runs: Iterable[events.Remembered], passed_over: int = 0) -> None:
+        for run in runs:
+            self.log(run)
+        self.configure(passed_over=passed_over)
+
     def add(self, config: Config, **details: Any) -> int:
+        self._refuse_repeat_key(config)
         if length := self.candidates.length_of(config):
             details["length"] = length
             self._allow_for(length)
@@ -126,6 +136,7 @@ class Search:
         """Put a job out: up to `stop`, or for one report."""
         step = self.state.trials[trial].step
         stop = max(self._within_length(trial, stop or step + self.state.stride), step + 1)
+        self._give_first_repeat(trial)
         self.log(events.Assigned(trial, stop))
 
     def give_back(self, index: int, *, failed: bool) -> None:
@@ -143,6 +154,10 @@ class Search:
             return
         if math.isfinite(value):
             self._drop_contradicted_settings(value)
+        if TRAINING_TIME in self.state.tracked and seconds is not None:
+            timed = {TRAINING_TIME: trial.seconds + seconds}
+            details["result"] = timed | details.get("result", {})
+        self._give_first_repeat(index)
         self.log(events.Reported(index, step, value, seconds, **details))
         self.settle(index)
         if not settings.max_t and len(trial.reports) == ENDLESS_REPORTS:
@@ -172,7 +187,7 @@ class Search:
                 )
             self._log_end(index, fate, reason, final)
             if not self.has_late_reports:
-                self.warn_if_unreported(trial)
+                self.check_reported(trial)
 
     def forecast(self, index: int, step: int | None) -> Forecast:
         if not self.state.has_value:
@@ -191,7 +206,13 @@ class Search:
 
     def _make(self, move: Move) -> Decision:
         decision = move.decision
-        if decision.trial == PROPOSAL:
+        if move.repeat:
+            first, place = self.state.trials[move.repeat.first], move.repeat.place
+            index = len(self.state.trials)
+            self.log(events.Added(index, first.config, sample=first.sample, length=first.length))
+            self._make_repeat(index, move.repeat.first, place)
+            decision = replace(decision, trial=index)
+        elif decision.trial == PROPOSAL:
             decision = replace(decision, trial=self.add(move.config or {}))
         if decision.stop:
             decision = replace(decision, stop=self._within_length(decision.trial, decision.stop))
@@ -201,6 +222,26 @@ class Search:
         elif decision.action == "kill":
             self._log_end(decision.trial, "killed", decision.reason, True)
         return decision
+
+    def _give_first_repeat(self, index: int) -> None:
+        """All start on one fold until the folds can be compared, and then on each in turn."""
+        if self.state.settings.repeat and self.state.trials[index].first is None:
+            repeats = self.state.scoreboard.repeats
+            assert repeats
+            turn = int((self.state.steps > 0)[~self.state.further].sum()) * repeats.complete.any()
+            self._make_repeat(index, index, int(turn % len(repeats.offsets)))
+
+    def _make_repeat(self, index: int, first: int, place: int) -> None:
+        assert self.state.settings.repeat
+        key, values = self.state.settings.repeat
+        config = with_key(self.state.trials[index].config, key, values[place])
+        self.log(events.Repeated(index, config, first=first, place=place))
+
+    def _refuse_repeat_key(self, config: Config) -> None:
+        if (repeat := self.state.settings.repeat) and has_key(config, repeat[0]):
+            raise DaboError(
+                f"repeat gives each trial its {repeat[0]!r}: take that key out of the space"
+            )
 
     def _allow_for(self, length: int) -> None:
         if length > (self.state.settings.max_t or 0):
@@ -225,12 +266,20 @@ class Search:
             fate = "never started"
         self.log(events.Ended(index, fate, reason, final))
 
-    def warn_if_unreported(self, finished: Trial) -> None:
-        if finished.fate != "finished" or not finished.reports or finished.earlier:
+    def check_reported(self, finished: Trial) -> None:
+        """Point out a constraint or an objective that names no metric of any trial."""
+        if finished.fate != "finished" or not finished.reports:
             return
-        for name in {constraint.metric for constraint in self.state.constraints}:
-            if not any(name in trial.metrics for trial in [finished, *self.state.trials]):
-                warn(f"a trial ended and none has reported {name!r}, which a constraint names")
+        for name in sorted(self.state.tracked):
+            if any(name in trial.metrics for trial in [finished, *self.state.trials]):
+                continue
+            if name in dict(self.state.settings.objectives):
+                reported = ", ".join(finished.results[-1]) or "no other metric"
+                raise DaboError(
+                    f"a trial has finished, and none has reported the objective {name!r}: "
+                    f"it reported {reported}"
+                )
+            warn(f"a trial ended and none has reported {name!r}, which a constraint names")
 
     def _warn_if_promises_exceed_budget(self) -> None:
         if (budget := Budget(self.state)).free < 0 < budget.unassigned:
@@ -238,6 +287,11 @@ class Search:
                 f"the budget is too small for each of the {len(budget.promised):,} grid cells or "
                 "other trials that must start to get one report, so some will never run"
             )
+        settings = self.state.settings
+        if settings.repeat and settings.max_t and not settings.own_lengths:
+            needed = len(settings.repeat[1]) * settings.max_t
+            if (settings.budget or needed) < needed:
+                warn("the budget cannot pay for all repeats of one configuration, so none can win")
 
     def _warn_if_first_endless(self) -> None:
         reports = ENDLESS_REPORTS

@@ -1,21 +1,25 @@
 """How the assessed trials stand: the rule's scores, with this search's costs and limits."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
 from dabo._acquisition.assessment import PROPOSAL, Assessment
+from dabo._acquisition.price import Prospects
 from dabo._acquisition.rule import Choices, acquire, highest
 from dabo._history.state import State
-from dabo._scheduling.budget import Budget, step_seconds
+from dabo._scheduling.budget import TIME_RESERVE, Budget, step_seconds
 from dabo.policy import Floats, Policy
 
 _LEADER_CHANCE, _WORSENING_CHANCE = 0.05, 0.8
 """A leader past its best is left unfinished if it is this unlikely to win, and likely to worsen."""
 _SURPLUS = 4
 """Trials are to spare while the untried ones could use up what is left this many times."""
-_TIME_RESERVE = 1.2
-"""Under a time budget, this multiple of the leader's remaining time is held back."""
+_FAVOURITE_CHANCE = 0.5
+"""Where only a finished trial can win, one that is this likely to leads before it is ahead."""
+_OVERRUN = 3
+"""However well it pays, a search with no budget ends at this multiple of its allowance."""
 
 
 class Standings:
@@ -43,25 +47,39 @@ class Standings:
 
         self._seconds = self._step_seconds()
         self._left, prices = self._left_and_prices()
-        choices = Choices(
+        self._choices = choices = Choices(
             steps / length, self._stops / length, assessment.seen.ends, self.idle | self._running,
-            np.array(self._left), assessment.weights, prices, length,
+            np.array(self._left), assessment.weights, prices, length, state.ends_only,
         )  # fmt: skip
         self.acquisition = acquire(policy, improvement, choices, state.rng())
 
-        self.win_chances = improvement.chances(choices.ends, np.array([policy.least_gain]))[:, 0]
-        self.hopeless = self.win_chances < policy.kill_chance
-        self.hardest_constraints = improvement.hardest_constraints(choices.ends)
+        self.win_chances = improvement.win_chances(policy.least_gain)
+        self._has_result = bool(len(state.scoreboard.rivals.losses))
+        # Until some result counts, the value to beat is only a guess, and no ground for a kill.
+        self.hopeless = (self.win_chances < policy.kill_chance) & self._has_result
+        self.hardest_constraints = improvement.hardest_constraints()
         feasible = [chance for chance, _ in self.hardest_constraints] or np.ones(len(trials))
         self.infeasible = np.less(feasible, policy.kill_chance) & (steps > 0)
-        self._too_few = bool(np.count_nonzero(state.steps[~state.earlier]) < policy.first_trials)
+        self._too_few = bool(np.count_nonzero(state.steps) < policy.first_trials)
         affordable = self.acquisition.gain_efforts <= self._left
         affordable |= (steps > 0) & (self.win_chances >= policy.contender_chance)
         self.pays = budget.must_spend | (self._too_few & (steps == 0)) | affordable
-        """With no budget, whether the least gain from a row should cost less than is left."""
+        """With no budget, whether a gain from a row should cost less than is left, or is cheap."""
+        if not budget.must_spend and self.may_overrun:
+            self.pays |= self.prospects.pay(settings.thoroughness)
         self._has_searched = budget.committed >= policy.search_share * (settings.budget or 0)
         self.leader = self._unfinished_leader()
         """The leader's row, while it is owed the rest of its training."""
+
+    @cached_property
+    def prospects(self) -> Prospects:
+        return Prospects.of(self._policy, self.assessment.improvement, self._choices)
+
+    @property
+    def may_overrun(self) -> bool:
+        spent = self._budget.committed / self._length
+        known = self.assessment.improvement.posterior.probabilistic
+        return known and spent < _OVERRUN * (spent + self._left)
 
     def best(self, holder: int | None, can_pause: bool) -> int | None:
         """The idle row that scores highest, if any is worth running. `holder` is on the worker."""
@@ -86,11 +104,19 @@ class Standings:
             return False
         settings, seconds, job = self._state.settings, self._seconds, self._job(row)
         owed = max(self._unassigned(leader), self._owed_to_rivals())
+        repeats, further = self._state.scoreboard.repeats, 0
+        if repeats and not repeats.complete.any():
+            further = (len(repeats.offsets) - 1) * int(self.ends[leader])
+        if further and not self._has_result and self._budget.free - job < owed + further:
+            return True
         if self._has_searched and self._budget.free - job < owed:
             return True
         if settings.seconds_left is None or seconds is None:
             return False
-        reserve = _TIME_RESERVE * self.to_go[leader] * seconds[leader] + 2 * settings.switch_seconds
+        reserve = (
+            TIME_RESERVE * (self.to_go[leader] + further) * seconds[leader]
+            + 2 * settings.switch_seconds
+        )
         return bool(settings.seconds_left < job * seconds[row] + reserve)
 
     def leader_may_run(self) -> bool:
@@ -150,6 +176,8 @@ class Standings:
 
     def _unfinished_leader(self) -> int | None:
         state, improvement = self._state, self.assessment.improvement
+        if state.must_finish:
+            return self._likeliest_to_finish_best()
         if (index := state.leader) is None or state.trials[index].fate:
             return None
         row, latest = self.assessment.row(index), state.trials[index].reports[-1].value
@@ -157,14 +185,23 @@ class Standings:
         fading = (
             state.sign * latest > state.losses[index] and self.win_chances[row] < _LEADER_CHANCE
         )
-        if (
-            not fading
-            or state.settings.winner_must_finish
-            or not improvement.posterior.probabilistic
-        ):
+        if not fading or not improvement.posterior.probabilistic:
             return row
         below = improvement.forecast(row, self.assessment.seen.ends[row]).cdf(latest)
         return None if (1 - below if state.sign > 0 else below) > _WORSENING_CHANCE else row
+
+    def _likeliest_to_finish_best(self) -> int | None:
+        """An unfinished trial's values may rise or fall yet, so its forecast has the last word."""
+        state, trials, chances = self._state, self.assessment.trials, self.win_chances
+        prospects = state.prospects[trials]
+        alive = (self.idle | self._running) & (self.steps > 0) & ~state.further[trials]
+        alive &= np.isfinite(prospects)
+        if self._has_result:
+            ahead = prospects < state.scoreboard.rivals.losses[0]
+            if state.ends_only and self.assessment.improvement.posterior.probabilistic:
+                ahead &= chances >= _LEADER_CHANCE
+            alive &= ahead | ((chances >= _FAVOURITE_CHANCE) & (not state.settings.objectives))
+        return highest(chances, alive, [self._running | (self.to_go <= self._budget.free)])
 
     def _job(self, row: int) -> int:
         return int(max(self._stops[row], self._state.settings.grace_period or 0) - self.steps[row])

@@ -15,10 +15,10 @@ from dabo._storage import event_json
 from dabo._storage.atomic import replacing
 from dabo._storage.migrations.policy import current_policy
 from dabo._storage.migrations.study import events_of_version_1
+from dabo._storage.study_format import FORMAT
 from dabo.errors import DaboError
 from dabo.policy import POLICIES, Policy
 
-FORMAT = "dabo-study"
 VERSION = 3
 
 

@@ -55,7 +55,7 @@ def run(
         raise typer.Exit(_INTERRUPTED)
     if (nearest := record.nearest()) is None:
         raise DaboError(f"no trial printed a finite {record.settings.metric}: see {folder}")
-    best, trial = best_step(folder), nearest[0]
+    best, trial = best_step(folder), (record.best() or nearest)[0]
     variables = f'{CHECKPOINT_VARIABLE}="$(mktemp -d)" ' if sweep.resumable else ""
     command = sweep.command.to_paste(trial.config, folder / trial.id, variables)
     if not as_json:

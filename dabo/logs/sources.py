@@ -3,9 +3,10 @@
 import os
 import re
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
+from dabo._storage.study_format import is_saved_study
 from dabo.errors import DaboError
 from dabo.logs import (
     files,
@@ -14,6 +15,7 @@ from dabo.logs import (
     metrics,
     mlflow,
     optuna,
+    saved_study,
     sizes,
     tables,
     tensorboard,
@@ -22,6 +24,8 @@ from dabo.logs import (
 from dabo.logs.curves import split_runs
 from dabo.logs.log import Log, Stated
 from dabo.logs.runs import Runs
+
+_SQLITE = b"SQLite format 3\0"
 
 
 def read_runs(
@@ -62,6 +66,26 @@ def read_runs(
     return Runs(log.source, metric, mode, step, runs, log.notes)
 
 
+def studies_in(path: Path) -> list[str]:
+    """The Optuna studies or MLflow experiments in a database. Other files have none."""
+    if files.first_bytes(path) != _SQLITE:
+        return []
+    with suppress(sqlite3.Error), _database(path) as db:
+        query = "name FROM experiments" if _is_mlflow(db) else "study_name FROM studies"
+        return [name for (name,) in db.execute(f"SELECT {query}")]
+    return []
+
+
+def _database(path: Path) -> closing[sqlite3.Connection]:
+    return closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True))
+
+
+def _is_mlflow(database: sqlite3.Connection) -> bool:
+    return bool(
+        database.execute("SELECT 1 FROM sqlite_master WHERE name = 'experiments'").fetchone()
+    )
+
+
 def _read_folder(folder: Path, metric: str | None, study: str | None) -> Log:
     found = files.files_under(folder)
 
@@ -92,14 +116,16 @@ def _read_file(path: Path, study: str | None) -> Log:
     sizes.check_files(path, [path])
     if (start := files.first_bytes(path)).startswith(b'{"op_code":'):
         return optuna.read_optuna(path, None, study)
-    if start == b"SQLite format 3\0":
+    if start == _SQLITE:
         try:
-            with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as db:
-                if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'experiments'").fetchone():
+            with _database(path) as db:
+                if _is_mlflow(db):
                     return mlflow.read_mlflow_database(path, db, study)
                 return optuna.read_optuna(path, db, study)
         except sqlite3.Error as error:
             raise DaboError(f"{path} cannot be read as a database of runs: {error}") from error
+    if is_saved_study(path):
+        return saved_study.read_study(path)
     if "tfevents" in path.name:
         return tensorboard.read_tensorboard(path.parent, [path])
     log = tables.read_table(path)

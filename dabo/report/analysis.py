@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dabo.record import Record, Report, TrialRecord
+from dabo._history.luck import report_noise, without_luck
+from dabo.record import Record, TrialRecord
 
-_NOISE_REPORTS, _NEIGHBOURS = 30, 7
 _ASHA_REDUCTION, _ASHA_TRIALS = 4, 10_000
 _ASHA_DISORDER = 0.5
 """The noise at each rung, in standard deviations of the trials' quality."""
@@ -50,29 +50,20 @@ class Noise(NamedTuple):
     deviation: float
     """The standard deviation of one report."""
     level: float
-    """What the reports around the best one put it at, with it left out."""
+    """What the reports around the best one put it at."""
 
 
 def loss(record: Record, value: float) -> float:
     return record.sign * value if math.isfinite(value) else math.inf
 
 
-def noise(record: Record, trial: TrialRecord, best: Report) -> Noise | None:
-    """Near a trial's best report. None if the curve is smooth there, or too short to tell."""
-    finite = [report for report in trial.reports if math.isfinite(report.value)]
-    near = sorted(finite, key=lambda report: abs(report.step - best.step))[:_NOISE_REPORTS]
-    steps, values = np.array(sorted((each.step - best.step, each.value) for each in near)).T
-    moves = np.sign(np.diff(values))
-    if len(near) < 6 or np.count_nonzero(np.diff(moves[moves != 0])) < 2:
+def noise(record: Record, trial: TrialRecord, step: int) -> Noise | None:
+    """Near a trial's report. None if the curve is smooth there, or too short to tell."""
+    finite = np.isfinite(trial.curve)
+    losses, place = record.sign * trial.curve[finite], int(finite[: trial.steps.index(step)].sum())
+    if not (deviation := report_noise(losses, place)):
         return None
-    # Second differences cancel a trend, and have six times the variance of one report.
-    # The cap keeps a spike, or the steep start, from counting as noise.
-    bends = np.abs(np.diff(values, 2))
-    deviation = math.sqrt(np.square(bends.clip(max=3.5 * np.median(bends))).mean() / 6)
-    close = np.argsort(np.abs(steps), kind="stable")[1 : min(len(near) // 2, _NEIGHBOURS) + 1]
-    level = loss(record, np.polyfit(steps[close], values[close], 1)[1])
-    level = record.sign * max(level, loss(record, best.value))
-    return Noise(float(deviation), float(level)) if deviation else None
+    return Noise(deviation, record.sign * float(without_luck(losses, deviation)[place]))
 
 
 def asha_steps(samples: int, length: int, first_rung: int = 1) -> int:
@@ -96,12 +87,15 @@ def asha_steps(samples: int, length: int, first_rung: int = 1) -> int:
 
 
 def gains(record: Record) -> list[Gain]:
-    """Each new best feasible value, and the best once more at the run's latest moment."""
+    """Each new best value that counts, and the best once more at the run's latest moment."""
     reports = []
     for trial in record.trials:
         steps = [0] + [report.step for report in trial.reports]
-        for report, before in zip([] if trial.earlier else trial.reports, steps, strict=False):
-            value = math.nan if report.step in trial.excesses else report.value
+        counts = trial.counting(record.settings.score)
+        for report, before, counted in zip(
+            [] if trial.earlier else trial.reports, steps, counts, strict=False
+        ):
+            value = report.value if counted else math.nan
             reports.append((report.time - record.started, report.step - before, value))
     reports.sort(key=lambda report: report[0])
     sign, unit = record.sign, record.settings.unit

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dabo._history.events import Config
 from dabo._space.domains import is_number
 from dabo._space.encoding import flatten
 from dabo.decisions import Decision
@@ -44,20 +45,26 @@ class Entry:
 
 
 def entries_of(record: Record) -> list[Entry]:
-    """The best first, the feasible before the others, and a warm start's trials last."""
+    """The winner first; then those that could win, the other feasible ones, and the rest."""
     decisions = decisions_by_trial(record)
     entries = []
     for index, trial in enumerate(record.trials):
-        own, best = decisions[index], stories.best_report(record, trial)
+        own, best = decisions[index], stories.best_report(record, index)
         state, story = stories.state_of(record, trial, own), stories.story(record, index, own, best)
         merit = record.merit(trial, best) if best else (math.inf, math.inf)
         entries.append(Entry(index, trial, own, state, story, best, merit))
-    return sorted(entries, key=lambda one: (one.trial.earlier, one.merit, not one.trial.reports))
+    winner, results = record.winner, record.scoreboard.losses
+
+    def place(one: Entry) -> tuple[Any, ...]:
+        wins, counts = winner and winner.trial == one.index, results[one.index] < math.inf
+        return not wins, one.trial.earlier, not counts, one.merit, not one.trial.reports
+
+    return sorted(entries, key=place)
 
 
-def settings_of(trial: TrialRecord) -> dict[str, Any]:
-    flat = flatten(trial.config)
-    unset = {str(key): None for key, value in trial.config.items() if value is None}
+def settings_of(config: Config) -> dict[str, Any]:
+    flat = flatten(config)
+    unset = {str(key): None for key, value in config.items() if value is None}
     return unset | {
         key: value[:_LONGEST_TEXT] if isinstance(value, str) else value
         for key, value in flat.items()
@@ -99,7 +106,7 @@ def chart_data(
 
 def _axes(entries: list[Entry], importance: Importance | None) -> list[dict[str, Any]]:
     """For the parallel coordinates: the keys that vary, the most important first."""
-    rows, axes = [settings_of(entry.trial) for entry in entries if entry.best], []
+    rows, axes = [settings_of(entry.trial.config) for entry in entries if entry.best], []
     keys = [each.key for each in importance.effects] if importance else [k for r in rows for k in r]
     for key in dict.fromkeys(keys):
         values = [row[key] for row in rows if row.get(key) is not None]
@@ -121,7 +128,7 @@ def _trial(record: Record, entry: Entry, started: int) -> dict[str, Any]:
         "best": entry.best and entry.best.value,
         "infeasible": entry.infeasible,
         "metrics": [*metrics_at(record, trial, entry.best.step if entry.best else 0).items()],
-        "config": list(settings_of(trial).items()),
+        "config": list(settings_of(trial.config).items()),
         "steps": [progress(report.step) for report in reports],
         "values": [report.value for report in reports],
         "pauses": thinned([progress(step) for step in _pauses(trial)], 50),

@@ -62,7 +62,7 @@ def _draw_curves(axes: "Axes", record: Record) -> None:
         if reports := thinned(trial.reports, 400):
             state = state_of(record, trial, decisions[index])
             points = [(record.progress(report.step), report.value) for report in reports]
-            own = best_report(record, trial)
+            own = best_report(record, index)
             infeasible = own is not None and own.step in trial.excesses
             groups["winner" if best and trial is best[0] else state, infeasible].append(points)
     for state, infeasible in filter(groups.__contains__, product(reversed(COLOURS), (True, False))):

@@ -1,26 +1,34 @@
-"""What more budget would find: the chance of a better value, and by about how much."""
+"""What more budget would find, by the forecast and the price that the search itself goes by."""
 
+import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dabo._acquisition.assessment import Assessor
+from dabo._acquisition.candidates import Candidates
+from dabo._acquisition.price import Prospects
+from dabo._history import events
 from dabo._history.events import Config
 from dabo._history.timeline import timeline_of
 from dabo._posterior.forecaster import Forecaster, NetworkForecaster
-from dabo._posterior.improvement import Improvement
-from dabo._posterior.observations import Observations
-from dabo._space.encoding import Encoder, flatten
+from dabo._scheduling.budget import Budget
+from dabo._scheduling.standings import Standings
+from dabo._space.encoding import flatten
+from dabo._space.space import Space
 from dabo.errors import DaboError
+from dabo.policy import Floats, Policy
 from dabo.record import Record
 from dabo.report.sources import Source, record_of
-from dabo.report.view import thinned
 
-_MOST_STARTED = 128
-_MOST_UNTRIED = 128
-_MARGINS = np.geomspace(0.004, 8, 24)
-"""Gains at which the chance is asked for, in spreads of the values. The first is any gain."""
+Model = str | os.PathLike[str] | Forecaster | None
+
+_STAND_INS = 128
+_ODDS, _ODDS_POWER = 0.6, 0.8
+"""Trials fail together, so the odds of a gain are less than their chances add up to."""
 
 
 @dataclass(frozen=True)
@@ -31,61 +39,80 @@ class GainForecast:
     """That this finds a better value than the best so far, within any constraints."""
     gain: float | None
     """The median gain if it does, in the metric's units. None while no report is feasible."""
+    done: bool
+    """Whether a further gain would cost too much, by the price that ends a search."""
 
 
 def forecast_gain(
-    source: Source,
-    budget: float | None = None,
-    *,
-    model: str | os.PathLike[str] | Forecaster | None = None,
+    source: Source, budget: float | None = None, *, model: Model = None
 ) -> GainForecast | None:
     """What `budget` more would find: by default as much again as is spent, or one full trial.
 
-    It changes nothing. None means that there is no finite value yet, or that the forecaster has
-    failed.
+    It changes nothing. None means that there is no finite value yet, that the forecaster has
+    failed, or that the search has `repeat` or `objectives`, whose gain is not forecast.
     """
     if budget is not None and not budget > 0:
         raise DaboError(f"budget must be above 0, got {budget!r}")
     record = record_of(source)
-    started = [record.trials[index] for index in record.ranking]
-    started = [trial for trial in started if not trial.earlier]
-    if not any(trial.first_value_at for trial in started):
+    return gain_of(record, standings_of(record, model), budget)
+
+
+def gain_of(
+    record: Record, standings: Standings | None, budget: float | None
+) -> GainForecast | None:
+    settings, length = record.settings, timeline_of(record).length
+    if standings is None or settings.repeat or settings.objectives:
         return None
-    timeline, unit = timeline_of(record), record.settings.unit
-    steps = max(record.spent, timeline.length) if budget is None else budget / unit
-
-    half = _MOST_STARTED // 2
-    started = started[:half] + thinned(started[half:], half)
-    configs = [trial.sample for trial in started] + _untried(record)
-    encoded = Encoder(configs).encode(configs)
-    encoded = encoded if encoded.size else np.zeros((len(configs), 1), np.float32)
-    curves = [timeline.curve(trial.reports) for trial in started]
-    ends = np.full(len(configs), timeline.length)
-    ends[: len(started)] = [trial.length or timeline.length for trial in started]
-    forecaster = model if isinstance(model, Forecaster) else NetworkForecaster(model)
-    seen = Observations.of(configs, encoded, ends.tolist(), curves, timeline, record.warping)
-    improvement = Improvement(record, started, seen, timeline, forecaster, own_only=True)
-    if not improvement.posterior.probabilistic:
-        return None
-
-    chances = improvement.chances(seen.ends, _MARGINS)
-    costs = ends.copy()
-    costs[: len(started)] = [
-        0 if trial.final else end - trial.step for trial, end in zip(started, ends, strict=False)
-    ]
-    better = _chance_of_any(chances[costs > 0], costs[costs > 0], steps)
-    margin = np.interp(-better[0] / 2, -better, _MARGINS) if better[0] else 0
-    now, then = improvement.threshold(0), improvement.threshold(float(margin))
-    gain = None if now is None or then is None else abs(then - now)
-    return GainForecast(steps * unit, float(better[0]), gain)
+    steps = max(record.spent, length) if budget is None else budget / settings.unit
+    prospects, improvement = standings.prospects, standings.assessment.improvement
+    endless = standings.steps == 0 if _draws_more(record) else np.zeros(len(standings.steps), bool)
+    odds = _ODDS * expected_gains(prospects, endless, steps / length) ** _ODDS_POWER
+    chances = odds / (1 + odds)
+    margin = np.interp(-chances[0] / 2, -chances, prospects.margins)
+    best, then, gain = record.winner, improvement.threshold(float(margin)), None
+    if best and then is not None:
+        gain, step = max(record.sign * (best.value - then), 0), record.resolution.step
+        gain = step * max(1, round(gain / step)) if step else gain
+    done = bool(best) and not prospects.pay(settings.thoroughness).any()
+    return GainForecast(steps * settings.unit, float(chances[0]), gain, done)
 
 
-def _chance_of_any(chances: np.ndarray, costs: np.ndarray, steps: float) -> np.ndarray:
-    """At each margin, if the steps train the likeliest for their cost to the end, independently."""
+def expected_gains(prospects: Prospects, endless: np.ndarray, trials: float) -> Floats:
+    """[margins]: how many rows should pass each, if `trials` go to the likeliest for their cost.
+
+    The `endless` rows stand for any number of their kind.
+    """
+    chances, costs = prospects.chances, prospects.costs[:, 0]
     order = np.argsort(-chances[:, 0] / costs)
-    chances, costs = chances[order], costs[order]
-    afforded = np.clip((steps - (costs.cumsum() - costs)) / costs, 0, 1)
-    return 1 - np.prod(1 - afforded[:, None] * chances, axis=0)
+    order = order[chances[order, 0] > 0]
+    afforded = np.clip((trials - (costs[order].cumsum() - costs[order])) / costs[order], 0, 1)
+    found = afforded @ -np.log1p(-chances[order].clip(max=0.99))
+    rest = max(0, trials - costs[order].sum())
+    return found + rest * chances[endless].sum(0) / (costs[endless].sum() or math.inf)
+
+
+def standings_of(record: Record, model: Model = None) -> Standings | None:
+    """As the search would see it if it went on. None if there is no forecast."""
+    if not record.has_value:
+        return None
+    state, space, policy = _reopened(record), None, Policy()
+    if record.settings.space and record.settings.proposes is not False and _draws_more(record):
+        with suppress(DaboError):  # it holds code
+            space = Space.from_json(record.settings.space)
+    if (
+        space is None
+        and not state.having("new").any()
+        and (_draws_more(record) or not has_work_left(record))
+    ):
+        state = Record.from_events(state.events)
+        for config in _stand_ins(record):
+            state.apply(events.Added(len(state.trials), config))
+    forecaster = model if isinstance(model, Forecaster) else NetworkForecaster(model)
+    candidates = Candidates(state, space)
+    assessment = Assessor(state, candidates, policy, forecaster).assess(None)
+    if not assessment.improvement.posterior.probabilistic:
+        return None
+    return Standings(state, policy, Budget(state), assessment, candidates.unproposed)
 
 
 def has_work_left(record: Record) -> bool:
@@ -93,21 +120,30 @@ def has_work_left(record: Record) -> bool:
     return _draws_more(record) or not all(trial.final or trial.earlier for trial in record.trials)
 
 
+def _reopened(record: Record) -> Record:
+    """Without the ends that more budget would withdraw."""
+    if not any(
+        trial.fate in ("killed", "never started") and not trial.final for trial in record.trials
+    ):
+        return record
+    state = Record.from_events(record.events)
+    state.earlier_runs, state.settings = record.earlier_runs, replace(record.settings)
+    for index, trial in enumerate(state.trials):
+        if trial.fate in ("killed", "never started") and not trial.final:
+            state.apply(events.Reopened(index))
+    return state
+
+
 def _draws_more(record: Record) -> bool:
     settings = record.settings
     return bool(settings.space or settings.logged if settings.undrawn is None else settings.undrawn)
 
 
-def _untried(record: Record) -> list[Config]:
-    """Samples that are waiting. New combinations of values stand in for those not yet drawn."""
-    trials = record.trials
-    if waiting := [trial.sample for trial in trials if not (trial.reports or trial.final)]:
-        return thinned(waiting, _MOST_UNTRIED)
-    if has_work_left(record) and not _draws_more(record):
-        return []
-    configs, rng = [trial.sample for trial in trials], np.random.default_rng(0)
+def _stand_ins(record: Record) -> list[Config]:
+    """New combinations of the values tried, for samples that are not drawn yet."""
+    configs, rng = [trial.sample for trial in record.trials], np.random.default_rng(0)
     tried = {frozenset(flatten(config).items()) for config in configs if config}
-    drawn = (_recombined(configs, rng) for _ in range(_MOST_UNTRIED))
+    drawn = (_recombined(configs, rng) for _ in range(_STAND_INS))
     return [config for config in drawn if frozenset(flatten(config).items()) not in tried]
 
 

@@ -11,7 +11,8 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from dabo._history import events
-from dabo._storage.study_file import FORMAT, read_state
+from dabo._storage.study_file import read_state
+from dabo._storage.study_format import is_saved_study
 from dabo.decisions import Decision
 from dabo.errors import DaboError
 from dabo.logs import Runs, read_runs
@@ -55,13 +56,6 @@ def experiment_of(source: Source) -> str | None:
     return str(inside[0]) if inside else None
 
 
-def is_saved_study(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return f'"{FORMAT}"'.encode() in file.read(256)
-
-
 def decisions_by_trial(record: Record) -> dict[int, list[Decision]]:
     own = defaultdict(list)
     for decision in record.decisions:
@@ -71,23 +65,22 @@ def decisions_by_trial(record: Record) -> dict[int, list[Decision]]:
 
 def _as_a_run(study: Record) -> Record:
     """A study's events, with those added that only a back end would have logged."""
-    earlier = [bool(study.spent and t.reports and not t.charged) for t in study.trials]
-    log = [
-        replace(event, earlier=earlier[event.trial]) if isinstance(event, events.Added) else event
-        for event in study.events
-    ]
-    # A job that follows the same trial's job goes on with no pause, whatever it is called.
+    log = list(study.events)
+    # A job that follows the same trial's job goes on with no pause, whatever it was called.
     previous = None
-    for job in (decision for decision in study.decisions if decision.stop):
-        if job.action != "continue" and job.trial != previous:
-            log.append(events.Started(job.trial, time=job.spent))
-        previous = job.trial
+    for place, event in enumerate(study.events):
+        if isinstance(event, events.Decided) and (job := event.decision).stop:
+            if job.action != "continue" and job.trial != previous:
+                log.append(events.Started(job.trial, time=job.spent))
+            elif job.action == "resume":
+                log[place] = replace(event, decision=replace(job, action="continue"))
+            previous = job.trial
     budget, waiting = study.settings.budget, study.having("running", "paused").any()
     used_up = budget is not None and study.spent >= budget
     settings = {
         "metric": "value",
         "time_attr": "step",
-        "samples": earlier.count(False),
+        "samples": study.configurations,
         "complete": used_up or (bool(study.decisions) and not waiting),
         "timed": False,
     }

@@ -14,7 +14,7 @@ def baseline_figures(record: Record) -> Figures | None:
     """`gain` is the winner's over it: negative only if the baseline misses the constraints."""
     if (baseline := record.baseline) is None:
         return None
-    trial, best, gain = record.trials[baseline.trial], record.own_incumbent, None
+    trial, best, gain = record.trials[baseline.trial], record.winner, None
     if best and baseline.value is not None:
         gain = record.sign * (baseline.value - best.value) + 0.0
     return {
@@ -24,7 +24,7 @@ def baseline_figures(record: Record) -> Figures | None:
         "step": record.progress(trial.step) if trial.reports else None,
         "fate": trial.fate,
         "feasible": baseline.feasible,
-        "won": bool(best and best.trial == baseline.trial),
+        "won": bool(best and baseline.trial in (best.trial, record.trials[best.trial].first)),
         "gain": gain,
     }
 
@@ -33,10 +33,10 @@ def constraint_figures(record: Record) -> Figures | None:
     """`metrics` are the winner's, or if no report is feasible, those of the `nearest`."""
     if not record.constraints:
         return None
-    best, nearest, metrics = record.own_incumbent, None, None
+    best, nearest, metrics = record.winner, None, None
     if best:
-        metrics = metrics_at(record, record.trials[best.trial], best.step)
-    elif found := record.nearest():
+        metrics = {each.metric: best.metrics.get(each.metric) for each in record.constraints}
+    elif (found := record.nearest()) and found[1].step in found[0].excesses:
         trial, report = found
         metrics = metrics_at(record, trial, report.step)
         nearest = {"trial": trial.name, "config": as_json(trial.config), "value": report.value}
@@ -48,7 +48,7 @@ def constraint_figures(record: Record) -> Figures | None:
 def metrics_at(record: Record, trial: TrialRecord, step: int) -> dict[str, float | None]:
     """None for one that it has given no finite value of."""
     known = {name: value for name, value in trial.metrics_at(step).items() if math.isfinite(value)}
-    return {each.metric: known.get(each.metric) for each in record.constraints}
+    return {name: known.get(name) for name in sorted(record.tracked)}
 
 
 def listed(metrics: dict[str, float | None]) -> str:

@@ -14,6 +14,8 @@ from dabo.report import standing
 from dabo.report.gain import forecast_gain
 
 _GROUPS = {"new": "not started", "killed": "stopped", "never started": "not started"}
+_WORDS = {"stopped": "killed"}
+"""The report's word, for a key that programs read under another."""
 _ALWAYS_SHOWN = ("running", "paused", "stopped", "finished")
 _SHOWN = (*_ALWAYS_SHOWN, "diverged", "failed", "not started")
 
@@ -49,7 +51,7 @@ class Status:
         counts = Counter(_GROUPS.get(name := t.fate or t.status, name) for t in own)
         gain = forecast_gain(record, None if complete else left or None, model=model)
         best = None
-        if found := record.own_incumbent:
+        if found := record.winner:
             best = {"trial": record.trials[found.trial].name, "config": to_json(found.config)}
             best |= {"value": found.value, "step": record.progress(found.step)}
         return cls(
@@ -76,7 +78,8 @@ class Status:
             spent += f" of {amount(self.budget)}, {amount(self.left)} left"
         if self.seconds_left is not None:
             spent += f"; {_duration(self.seconds_left)} of the time budget left"
-        counts = (f"{n} {name}" for name, n in self.trials.items() if n or name in _ALWAYS_SHOWN)
+        shown = [(name, n) for name, n in self.trials.items() if n or name in _ALWAYS_SHOWN]
+        counts = (f"{n} {_WORDS.get(name, name)}" for name, n in shown)
         unmet = self.constraints and self.constraints["nearest"]
         rows = {"Best": "none that meets the constraints" if unmet else "none yet"}
         name = "winner" if self.complete else "leader"

@@ -8,8 +8,13 @@ from dabo.record import Record, Report, TrialRecord
 from dabo.report.standing import listed, metrics_at
 
 
-def best_report(record: Record, trial: TrialRecord) -> Report | None:
-    """Its best feasible one, or else the one that misses the constraints by least."""
+def best_report(record: Record, index: int) -> Report | None:
+    """The one that it is judged by; else its best feasible one, or that which misses by least."""
+    trial = record.trials[index]
+    if (place := record.scoreboard.place_of(index)) is not None:
+        return trial.reports[place]
+    if record.ends_only and trial.is_eligible:
+        return trial.reports[-1]
     finite = (report for report in trial.reports if math.isfinite(report.value))
     return min(finite, key=lambda report: record.merit(trial, report), default=None)
 
@@ -28,6 +33,8 @@ def state_of(record: Record, trial: TrialRecord, decisions: Sequence[Decision]) 
 def story(record: Record, index: int, decisions: Sequence[Decision], best: Report | None) -> str:
     trial = record.trials[index]
     text = "The baseline. " * (index == record.settings.baseline)
+    if trial.first not in (None, index):
+        text += f"A repeat of {record.trials[trial.first or 0].name}. "
     text += _fate(record, trial, decisions)
     if best and record.constraints:
         verdict = "Infeasible: at its nearest" if best.step in trial.excesses else "At its best"
@@ -44,7 +51,7 @@ def _fate(record: Record, trial: TrialRecord, decisions: Sequence[Decision]) -> 
         case "waiting":
             return "Not started yet."
         case "never started":
-            return "Never started: other trials scored higher for as long as the run lasted."
+            return "Never started: the run ended before its turn came."
         case "diverged":
             broken = (report for report in trial.reports if not math.isfinite(report.value))
             if report := next((r for r in broken if r.step > (trial.first_value_at or 0)), None):
@@ -57,10 +64,13 @@ def _fate(record: Record, trial: TrialRecord, decisions: Sequence[Decision]) -> 
         case "failed":
             when = f"after {where}" if trial.reports else "before its first report"
             return f"Failed {when}{_because(reason)}."
-    verb = {"killed": "Stopped", "paused": "Paused", "running": "Running"}[state]
+    verb = {"killed": "Killed", "paused": "Paused", "running": "Running"}[state]
     opening = f"{verb} at {where}" if trial.reports else f"{verb} before its first report"
     if state == "paused" and (not decisions or decisions[-1].action != "pause"):
-        reason = "other trials came first"
+        budget = record.settings.budget
+        spent = budget is not None and record.spent >= budget and trial.step == trial.stop
+        is_last = spent and record.trials[record.reporters[-1]] is trial
+        reason = "the budget was spent" if is_last else "other trials came first"
     return f"{opening}{_because(reason)}.{_last_forecast(record, decisions, reason)}"
 
 

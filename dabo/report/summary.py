@@ -1,21 +1,17 @@
 """A run's answers: as figures for JSON, and as the lines that the terminal and the page share."""
 
-import os
+import math
 import re
 from collections import Counter
 from dataclasses import asdict
-from typing import Any
 
 from pyarrow import fs
 
-from dabo._posterior.forecaster import Forecaster
-from dabo._storage.run_record import locate
 from dabo._text import amount, printable
 from dabo.record import Record
-from dabo.report import analysis, content, standing
-from dabo.report.gain import forecast_gain, has_work_left
+from dabo.report import analysis, content, memory, standing, winner
+from dabo.report.gain import Model, gain_of, has_work_left, standings_of
 from dabo.report.importance import FEWEST_TRIALS, Importance
-from dabo.report.snippets import as_json, as_python
 from dabo.report.space_advice import advise
 from dabo.report.standing import Figures
 from dabo.report.totals import Totals
@@ -32,7 +28,7 @@ def figures_of(
     importance: Importance | None,
     experiment: str | None,
     filesystem: fs.FileSystem | None = None,
-    model: str | os.PathLike[str] | Forecaster | None = None,
+    model: Model = None,
 ) -> Figures:
     """What `dabo report --json` prints. `experiment` is the folder of a run under Tune."""
     settings, totals, checks = record.settings, Totals.of(record), analysis.checks(record)
@@ -40,7 +36,8 @@ def figures_of(
     own = [entry for entry in entries if not entry.trial.earlier]
     states = Counter(entry.state for entry in own)
     states["never started" if complete else "waiting"] += sum(totals.fates.values()) - len(own)
-    gain, earlier = forecast_gain(record, model=model), record.best(earlier=True)
+    standings, shelf = standings_of(record, model), winner.Shelf(record, experiment, filesystem)
+    gain = gain_of(record, standings, None)
     # A budget, or endless samples, would have ended ASHA's run too.
     asha, samples = None, settings.samples
     if complete and samples and totals.spent and not budget and not record.settings.logged:
@@ -49,10 +46,15 @@ def figures_of(
     return {
         **{key: getattr(settings, key) for key in ("metric", "mode", "time_attr")},
         "complete": bool(complete),
-        "winner": _winner(record, own, experiment, filesystem),
+        "winner": winner.winner_figures(record, own, shelf),
+        "front": winner.front_figures(record, shelf),
+        "no_winner": None if record.winner else _why_no_winner(record),
         "baseline": standing.baseline_figures(record),
         "constraints": standing.constraint_figures(record),
-        "earlier_best": earlier and earlier[1].value,
+        "earlier_best": memory.earlier_best(record),
+        "earlier_runs": memory.earlier_figures(record, standings),
+        "passed_over": settings.passed_over,
+        "warm_start": memory.suggestion(record, experiment),
         "more_budget": gain
         and asdict(gain) | {"command": _command(record, gain.budget, experiment)},
         "space": asdict(advise([entry.trial for entry in own], importance, settings.space)),
@@ -70,40 +72,14 @@ def figures_of(
     }
 
 
-def _winner(
-    record: Record, own: list[content.Entry], experiment: str | None, filesystem: Any
-) -> Figures | None:
-    own = [entry for entry in own if not entry.infeasible]
-    if not own or (best := own[0].best) is None:
-        return None
-    trial, runner_up = own[0].trial, own[1].best if len(own) > 1 else None
-    noise, checkpoint = analysis.noise(record, trial, best), None
-    if experiment:
-        within = experiment.rpartition("://")[2] if filesystem else experiment
-        filesystem, path = locate(within, filesystem)
-        root = experiment.rstrip("/") if "://" in experiment else path
-        # Where the best step has no checkpoint, or no longer, the next best that has one serves.
-        feasible = (report for report in trial.reports if report.step not in trial.excesses)
-        for report in sorted(feasible, key=lambda each: analysis.loss(record, each.value)):
-            folder = f"{trial.folder}/{trial.checkpoints.get(report.step)}"
-            if report.step in trial.checkpoints and _exists(filesystem, f"{path}/{folder}"):
-                checkpoint = {"path": f"{root}/{folder}", "step": record.progress(report.step)}
-                break
-    return {
-        "trial": trial.name,
-        "value": best.value,
-        "step": record.progress(best.step),
-        "config": content.settings_of(trial),
-        "exact_config": as_json(trial.config),
-        "python": as_python(trial.config, ""),
-        "checkpoint": checkpoint,
-        "lead": runner_up and abs(runner_up.value - best.value),
-        "noise": noise and noise._asdict(),
-    }
-
-
-def _exists(filesystem: fs.FileSystem, path: str) -> bool:
-    return bool(filesystem.get_file_info(path).type != fs.FileType.NotFound)
+def _why_no_winner(record: Record) -> str:
+    if not record.has_value:
+        return f"no trial reported a finite {record.settings.metric!r}"
+    if math.isinf(record.feasible_losses.min()):
+        return "no trial met the constraints"
+    if record.settings.repeat:
+        return "no configuration has all of its repeats"
+    return "no trial has a result that counts: none has finished, or has every objective"
 
 
 def _command(record: Record, more: float, experiment: str | None) -> str | None:
@@ -116,10 +92,7 @@ def _command(record: Record, more: float, experiment: str | None) -> str | None:
         return f"study.budget = {total}" if has_work_left(record) else None
     if experiment is None:
         return None
-    # A restore cannot extend a time budget. Version 1 noted neither that nor `proposes`, and there
-    # endless samples imply one.
-    implied = settings.proposes is None and not (settings.samples or settings.budget)
-    if has_work_left(record) and not (settings.deadline or implied):
+    if has_work_left(record) and not settings.deadline:  # a restore cannot extend a time budget
         return f"dabo.set_budget({experiment!r}, {total})  # then restore the run"
     again = f"budget={amount(more).replace(',', '')}, warm_start={experiment!r}"
     again += f", constraints={list(settings.constraints)!r}" * bool(record.constraints)
@@ -128,35 +101,33 @@ def _command(record: Record, more: float, experiment: str | None) -> str | None:
 
 def sentences(figures: Figures) -> dict[str, str]:
     """By label, in order. What does not apply is left out."""
-    metric, time_attr, winner = figures["metric"], figures["time_attr"], figures["winner"]
+    metric, time_attr, won = figures["metric"], figures["time_attr"], figures["winner"]
     units = "steps" if time_attr in ("step", "training_iteration") else f"{time_attr} units"
     counts = dict.fromkeys(("finished", "killed", "never started"), 0) | figures["trials"]
-    said = {"Winner": f"none: no trial reported a finite {metric!r}"}
-    if unmet := (constraints := figures["constraints"]) and constraints["nearest"]:
-        said["Winner"] = "none: no trial met the constraints"
-    if winner:
-        said["Winner"] = (
-            f"{winner['trial']}: best {metric} {winner['value']:.6g} "
-            f"at {time_attr} {amount(winner['step'])}"
-        )
-        said["Config"] = _one_line(winner["python"])
-        if saved := winner["checkpoint"]:
-            other = f" (from {time_attr} {amount(saved['step'])})"
-            said["Saved in"] = saved["path"] + other * (saved["step"] != winner["step"])
-        said["Noise"] = _noise(winner)
+    unmet = (constraints := figures["constraints"]) and constraints["nearest"]
+    said = {"Winner": f"none: {figures['no_winner']}"}
+    if won:
+        said = winner.sentences(won, metric, time_attr) | {"Config": _one_line(won["python"])}
+        said |= winner.checkpoint_sentences(won, time_attr)
+        said["Noise"] = winner.noise_sentence(won)
+    said["Front"] = "\n".join(winner.front_lines(figures["front"] or [], metric))
     best = "winner" if figures["complete"] else "leader"
     said |= standing.sentences(figures["baseline"], constraints, metric, time_attr, best)
-    if figures["earlier_best"] is not None:
-        said["Earlier"] = f"the warm start's best {metric} was {figures['earlier_best']:.6g}"
+    said["Earlier"] = figures["warm_start"] or memory.sentence(
+        figures["earlier_runs"], figures["passed_over"], figures["earlier_best"], metric
+    )
     said["Trials"] = ", ".join(f"{count:,} {state}" for state, count in counts.items())
     said["Compute"] = _compute(figures, units)
     if more := figures["more_budget"]:
         aim = "a feasible trial" if unmet else f"a better {metric}"
-        if not unmet and more["chance"] >= _LEAST_TO_SIZE:
+        if more["gain"] and more["chance"] >= _LEAST_TO_SIZE:
             aim += f", by about {more['gain']:.2g}"
+        verdict = "No: more should pay."
+        if more["done"]:
+            verdict = "Yes: a further gain would cost too much."
         said["Done?"] = (
-            f"Another {amount(more['budget'])} {units} have a chance of {percent(more['chance'])} "
-            f"to find {aim}."
+            f"{verdict} Another {amount(more['budget'])} {units} have a chance of "
+            f"{percent(more['chance'])} to find {aim}."
         )
         said["To go on"] = more["command"]
     said["Space"] = _space(space := figures["space"])
@@ -168,7 +139,11 @@ def sentences(figures: Figures) -> dict[str, str]:
 def terminal_lines(figures: Figures, last: dict[str, str]) -> list[str]:
     best = "Winner" if figures["complete"] else "Leader"
     rows = (sentences(figures) | last).items()
-    return [printable(f"{best if name == 'Winner' else name:<8} {text}") for name, text in rows]
+    return [
+        printable(f"{'' if place else best if name == 'Winner' else name:<8} {line}")
+        for name, text in rows
+        for place, line in enumerate(text.split("\n") if name == "Front" else [text])
+    ]
 
 
 def percent(chance: float) -> str:
@@ -180,20 +155,6 @@ def _one_line(source: str) -> str:
     line = re.sub(r",\n *(?=})|(?<={)\n *", "", source)
     line = re.sub(r"\n *", " ", line)
     return line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}... (see the report)"
-
-
-def _noise(winner: Figures) -> str:
-    if not (noise := winner["noise"]):
-        return ""
-    text = (
-        f"Its reports scatter by {noise['deviation']:.2g}, "
-        f"and those around its best suggest {noise['level']:.4g}."
-    )
-    if not (lead := winner["lead"]):
-        return text
-    luck = 2 * noise["deviation"] / lead
-    share = "All" if luck >= 1 else f"Up to {max(luck, 0.01):.0%}"
-    return f"{text} {share} of its lead of {lead:.2g} over the runner-up may be luck."
 
 
 def _compute(figures: Figures, units: str) -> str:

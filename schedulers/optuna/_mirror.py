@@ -2,13 +2,14 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from optuna.trial import FrozenTrial, TrialState
 
-from dabo._history.events import Config, Fate, Reopened
+from dabo._dalce.stopping import has_diverged
+from dabo._history.events import Config, Fate, Measured, Remembered, Reopened
 from dabo._history.settings import length_rule
 from dabo._history.state import State
 from dabo._history.timeline import timeline_of
@@ -17,7 +18,9 @@ from dabo._posterior.forecaster import Forecaster
 from dabo._scheduling.search import Search
 from dabo.errors import warn
 from dabo.policy import Policy
+from dabo.schedulers.optuna._reading import Reading, reading_of
 from dabo.schedulers.optuna._space import SeenSpace
+from dabo.schedulers.optuna._trials import constraints_of, objective_name, reports_of
 
 _LATEST = 256
 """The trials from which the space is learned."""
@@ -46,7 +49,7 @@ class MirrorOptions:
             search.configure(max_t=max_t, grace_period=self.grace_period)
             search.configure(bounds=self.bounds, log_scale=self.log_scale)
             # The user ends the study. Till then, steps that one trial does not get go to another.
-            search.configure(seconds_left=math.inf, winner_must_finish=True)
+            search.configure(seconds_left=math.inf, score="last")
         state.settings.check()
         return search
 
@@ -54,12 +57,26 @@ class MirrorOptions:
 class Mirror:
     """Every running trial has a job out, so that the search resumes none and proposes a new one."""
 
-    def __init__(self, options: MirrorOptions, mode: str) -> None:
-        self._options, self._mode = options, mode
+    def __init__(
+        self, options: MirrorOptions, modes: Sequence[str], earlier: Sequence[Remembered]
+    ) -> None:
+        self._options, self._modes, self._earlier = options, modes, earlier
         self.space: SeenSpace | None = None
-        self._state = State()
-        self._search = options.search(self._state, None)
-        self._search.configure(mode=mode)
+        self._completed: dict[int, tuple[list[float], float]] = {}
+        self._begin(None, ())
+
+    def _begin(self, reading: Reading | None, constraints: tuple[str, ...]) -> None:
+        """Start the search afresh, since every trial must be read in a new way."""
+        self._reading, self._state = reading, State()
+        self._search = self._options.search(self._state, self.space)
+        others = enumerate((1 if mode == "min" else -1 for mode in self._modes[1:]), 1)
+        self._search.configure(
+            mode=self._modes[0],
+            objectives=tuple((objective_name(place), sign) for place, sign in others),
+            constraints=constraints,
+        )
+        self._search.remember(self._earlier)
+        self._search.has_late_reports = True
         self._indices: dict[int, int] = {}
         """The search's trial for each of Optuna's. Like the next three, it goes by their number."""
         self._examples: dict[int, FrozenTrial] = {}
@@ -67,23 +84,27 @@ class Mirror:
         self._due: dict[int, int] = {}
         """The step of the next review."""
         self._ended: set[int] = set()
+        self._diverged: set[int] = set()
         self._witness: tuple[int, datetime] | None = None
 
-    def reflects(self, trials: list[FrozenTrial], options: MirrorOptions, mode: str) -> bool:
+    def reflects(
+        self, trials: list[FrozenTrial], options: MirrorOptions, modes: Sequence[str]
+    ) -> bool:
         """False for another study of the same name, and once a sampler or pruner is swapped."""
-        if self._witness is None or (options, mode) != (self._options, self._mode):
+        if self._witness is None or (options, modes) != (self._options, self._modes):
             return False
         position, started = self._witness
         return position < len(trials) and trials[position].datetime_start == started
 
     def read(self, trials: list[FrozenTrial]) -> None:
         """Take in what is new among all of a study's trials."""
+        self._learn([trial for trial in trials if trial.number not in self._ended])
         for position in reversed(range(len(trials))):
             if started := trials[position].datetime_start:
                 self._witness = position, started
                 break
         changed = [trial for trial in trials if trial.number not in self._ended]
-        valued = (t for t in changed if t.intermediate_values or t.state == TrialState.COMPLETE)
+        valued = (t for t in changed if reports_of(t) or t.state == TrialState.COMPLETE)
         new = {trial.number: trial for trial in valued if trial.number not in self._examples}
         self._examples |= new
         if not all(self.space and self.space.explains(trial) for trial in new.values()):
@@ -95,6 +116,24 @@ class Mirror:
                 self._follow(trial, index)
             if trial.state.is_finished():
                 self._ended.add(trial.number)
+
+    def _learn(self, changed: list[FrozenTrial]) -> None:
+        """What reports mean, and which constraints there are."""
+        known, reading = len(self._completed), self._reading
+        for trial in changed:
+            if trial.state == TrialState.COMPLETE and (reports := reports_of(trial)):
+                self._completed[trial.number] = (
+                    [own[0] for own in reports.values()],
+                    trial.values[0],
+                )
+        if len(self._modes) > 1:  # these reports are of the objectives themselves
+            reading = Reading()
+        elif len(self._completed) > known:
+            reading = reading_of([pair for _, pair in sorted(self._completed.items())])
+        named = {f"{name} <= 0" for trial in changed for name in constraints_of(trial)}
+        constraints = tuple(sorted(named.union(self._state.settings.constraints)))
+        if (reading, constraints) != (self._reading, self._state.settings.constraints):
+            self._begin(reading, constraints)
 
     def propose(self, number: int) -> Config:
         if self.space is None:
@@ -113,6 +152,8 @@ class Mirror:
         search, index = self._search, self._indices[number]
         trial, timeline = self._state.trials[index], timeline_of(self._state)
         due = self._due.get(number, timeline.grid[0])
+        if number in self._diverged:
+            return "it diverged"
         if trial.fate is None and trial.step >= due:
             self._set_silent_leaders_aside(index)
             search.give_back(index, failed=False)
@@ -147,22 +188,42 @@ class Mirror:
         search, known, settings = self._search, self._state.trials[index], self._state.settings
         if known.fate and not known.final:
             search.log(Reopened(index))
-        values, length = trial.intermediate_values, known.length or settings.max_t
-        if 0 in values:
+        reports, length = reports_of(trial), known.length or settings.max_t
+        if 0 in reports:
             search.configure(offset=1)
-        offset = self._state.settings.offset
-        last = known.step - offset
-        for step in sorted(step for step in values if step > last):
-            search.tell(index, step + offset, values[step], None)
-        if length and known.step > length + self._state.stride:
+        steps = [step + self._state.settings.offset for step in reports]
+        limits, complete = constraints_of(trial), trial.state == TrialState.COMPLETE
+        if self._reading:
+            values = self._reading([own[0] for own in reports.values()])
+            low, high = settings.bounds or (None, None)
+            values = values if self._reading.slope == 1 else values.clip(low or -math.inf, high)
+            for step, value, own in zip(steps, values.tolist(), reports.values(), strict=True):
+                if step < (length or math.inf) and not (complete and step == steps[-1]):
+                    search.tell(index, step, value, None, result=limits | _others(own))
+        elif has_diverged([own[0] for own in reports.values()] or [0]):
+            self._diverged.add(trial.number)
+        if length and steps and steps[-1] > length + self._state.stride:
             warn("a trial reports beyond max_t, where none is pruned: set max_t to its last step")
-        if trial.state == TrialState.COMPLETE:
-            if not values and trial.value is not None:
-                search.tell(index, length or int(self._state.steps.max()) or 1, trial.value, None)
+        if complete:
+            # To Optuna, a constraint that was never set is met.
+            result = dict.fromkeys(self._state.tracked, 0.0) | limits | _others(trial.values)
+            end = steps[-1] if steps else length or int(self._state.steps.max()) or 1
+            # It takes the place of the last report, or follows it if that has been told.
+            told = known.reports and known.reports[-1][:2] == (end, trial.values[0])
+            if told:
+                search.log(Measured(index, end, result))
+            else:
+                search.tell(index, max(end, known.step + 1), trial.values[0], None, result=result)
             search.finish(index)
         elif trial.state in _FATES:
-            if not values:  # as if it had diverged, so that proposals move away from it
+            if (
+                not reports or trial.number in self._diverged
+            ):  # as if it had diverged, so that proposals move away from it
                 search.tell(index, 1, math.nan, None, charged=0)
             search.end(index, _FATES[trial.state], "Optuna has ended it")
         elif known.status in ("new", "paused"):
             search.claim(index)
+
+
+def _others(values: Sequence[float]) -> dict[str, float]:
+    return {objective_name(place): value for place, value in enumerate(values) if place}

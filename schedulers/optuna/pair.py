@@ -1,10 +1,11 @@
 """The main method as an Optuna sampler and pruner."""
 
+import json
 import os
 import secrets
 import threading
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -14,20 +15,26 @@ from optuna.distributions import BaseDistribution
 from optuna.pruners import BasePruner
 from optuna.samplers import BaseSampler
 from optuna.study import Study, StudyDirection
-from optuna.trial import FrozenTrial
+from optuna.trial import FrozenTrial, Trial
 
 from dabo._history.events import Config
-from dabo._history.settings import checked_bounds
+from dabo._history.settings import SearchSettings, checked_bounds, checked_objectives
 from dabo._history.state import State
 from dabo._history.warping import Bounds
 from dabo._posterior.forecaster import Forecaster
 from dabo._space.domains import draw
 from dabo._space.space import from_optuna
+from dabo._storage import event_json
+from dabo._transfer.keys import matched_keys
+from dabo._transfer.sources import Source, checked_sources, read_sources
 from dabo.errors import DaboError, whole_number
 from dabo.policy import Policy
 from dabo.schedulers.optuna._mirror import Mirror, MirrorOptions
+from dabo.schedulers.optuna._trials import REPORTS, objective_name
 from dabo.schedulers.optuna.dalce import REASON
 
+EARLIER_RUNS = "dabo_earlier_runs"
+"""The study's user attribute for what a warm start has read."""
 # Kept apart from the sampler and the pruner, which so pickle as their arguments alone.
 _MIRRORS: WeakKeyDictionary[object, dict[str, Mirror]] = WeakKeyDictionary()
 _LOCK = threading.Lock()
@@ -41,9 +48,12 @@ class DABOSampler(BaseSampler):
             that holds each trial's own, or a function of the parameters. Left out, it is learned.
         seed: The same seed and the same history give the same trials.
         log_scale, bounds, policy, model: As for `dabo.Study`.
+        warm_start: Earlier runs to learn from. What is learned is stored in the study.
 
     An argument given to either the sampler or the pruner of a study holds for both.
     """
+
+    _sources: Sequence[Source] = ()
 
     def __init__(
         self,
@@ -54,11 +64,18 @@ class DABOSampler(BaseSampler):
         bounds: Bounds | None = None,
         policy: str | Policy | None = None,
         model: str | os.PathLike[str] | Forecaster | None = None,
+        warm_start: Source | Sequence[Source] | None = None,
     ) -> None:
+        self._sources = checked_sources(warm_start)
         self._seed = secrets.randbits(32) if seed is None else whole_number("seed", seed, 0)
         self._given = _checked(
             max_t, bounds, seed=self._seed, log_scale=log_scale, policy=policy, model=model
         )
+
+    def before_trial(self, study: Study, trial: FrozenTrial) -> None:
+        if self._sources and EARLIER_RUNS not in study.user_attrs:
+            runs, _ = read_sources(self._sources, SearchSettings(mode=_modes_of(study)[0]), None)
+            study.set_user_attr(EARLIER_RUNS, json.dumps(list(map(event_json.to_dict, runs))))
 
     def infer_relative_search_space(
         self, study: Study, trial: FrozenTrial
@@ -81,9 +98,13 @@ class DABOSampler(BaseSampler):
         param_distribution: BaseDistribution,
     ) -> Any:
         """At random: Optuna asks this of a parameter or a range that no trial has shown yet."""
-        _mode_of(study)
+        _modes_of(study)
         rng = np.random.default_rng([self._seed, trial.number, zlib.crc32(param_name.encode())])
-        return draw(from_optuna(param_distribution, param_name), rng)
+        domain = from_optuna(param_distribution, param_name)
+        for run in _earlier_runs(study)[:1] if trial.number == 0 else []:  # its winner starts
+            for key in matched_keys([param_name], run.configs):
+                return draw(domain, rng, run.configs[key][0], 0)
+        return draw(domain, rng)
 
 
 class DABOPruner(BasePruner):
@@ -110,12 +131,43 @@ class DABOPruner(BasePruner):
         )
 
     def prune(self, study: Study, trial: FrozenTrial) -> bool:
-        with _mirror_of(study, self) as mirror:
-            reason = mirror.reason_to_prune(trial.number)
-        if reason is not None:
-            # Optuna gives a pruner no public way to write on the trial itself.
-            study.set_user_attr(f"{REASON}:{trial.number}", reason)
-        return reason is not None
+        return _prunes(study, trial.number, self)
+
+
+def should_prune(trial: Trial, values: Sequence[float], step: int) -> bool:
+    """Report a value for each objective, and learn whether to raise `optuna.TrialPruned`.
+
+    It stands for `trial.report` and `trial.should_prune`, which refuse several objectives.
+    """
+    study = trial.study
+    parts = [
+        part for part in (study.pruner, study.sampler) if isinstance(part, DABOPruner | DABOSampler)
+    ]
+    if not parts:
+        raise DaboError("should_prune needs the study to have a DABOSampler or a DABOPruner")
+    if np.ndim(values) != 1 or len(values) != len(study.directions):
+        raise DaboError(
+            f"should_prune needs {len(study.directions)} values, one for each objective"
+        )
+    if len(values) == 1:
+        trial.report(values[0], step)
+    else:  # as text, since JSON has no NaN
+        report = [whole_number("step", step, 0), *(repr(float(value)) for value in values)]
+        trial.set_user_attr(REPORTS, [*trial.user_attrs.get(REPORTS, []), report])
+    return _prunes(study, trial.number, parts[0])
+
+
+def _prunes(study: Study, number: int, caller: DABOSampler | DABOPruner) -> bool:
+    with _mirror_of(study, caller) as mirror:
+        reason = mirror.reason_to_prune(number)
+    if reason is not None:
+        # Optuna gives a pruner no public way to write on the trial itself.
+        study.set_user_attr(f"{REASON}:{number}", reason)
+    return reason is not None
+
+
+def _earlier_runs(study: Study) -> list[Any]:
+    return list(map(event_json.from_dict, json.loads(study.user_attrs.get(EARLIER_RUNS, "[]"))))
 
 
 def _checked(max_t: Any, bounds: Bounds | None, **others: Any) -> dict[str, Any]:
@@ -127,13 +179,10 @@ def _checked(max_t: Any, bounds: Bounds | None, **others: Any) -> dict[str, Any]
     return {name: value for name, value in arguments.items() if value is not None}
 
 
-def _mode_of(study: Study) -> str:
-    if (count := len(study.directions)) > 1:
-        raise DaboError(
-            f"DABO optimises one objective, and this study has {count}: combine them into one "
-            "value, or use a multi-objective sampler such as optuna.samplers.TPESampler"
-        )
-    return "min" if study.direction == StudyDirection.MINIMIZE else "max"
+def _modes_of(study: Study) -> list[Any]:
+    modes = ["min" if each == StudyDirection.MINIMIZE else "max" for each in study.directions]
+    checked_objectives({objective_name(place): mode for place, mode in enumerate(modes[1:], 1)})
+    return modes
 
 
 @contextmanager
@@ -142,7 +191,7 @@ def _mirror_of(study: Study, caller: DABOSampler | DABOPruner) -> Iterator[Mirro
     sampler = caller if isinstance(caller, DABOSampler) else study.sampler
     pruner = caller if isinstance(caller, DABOPruner) else study.pruner
     parts = [part for part in (sampler, pruner) if isinstance(part, DABOSampler | DABOPruner)]
-    mode, given = _mode_of(study), parts[0]._given | parts[-1]._given
+    modes, given = _modes_of(study), parts[0]._given | parts[-1]._given
     for name, value in parts[0]._given.items():
         if given[name] != value:
             raise DaboError(
@@ -155,8 +204,8 @@ def _mirror_of(study: Study, caller: DABOSampler | DABOPruner) -> Iterator[Mirro
         trials = Study.get_trials(study, deepcopy=False)
         mirrors = _MIRRORS.setdefault(parts[0], {})
         mirror = mirrors.pop(study.study_name, None)
-        if not (mirror and mirror.reflects(trials, options, mode)):
-            mirror = Mirror(options, mode)
+        if not (mirror and mirror.reflects(trials, options, modes)):
+            mirror = Mirror(options, modes, _earlier_runs(study))
         mirror.read(trials)
         yield mirror
         mirrors[study.study_name] = mirror  # not after Ctrl-C or an error, which leave it half done

@@ -49,7 +49,7 @@ class SweepProgress(Callback):
             )
         if (now := time.monotonic()) - self._printed >= _SECONDS_BETWEEN_LINES:
             self._printed, record = now, self._scheduler.record
-            best, tried = record.own_incumbent, sum(bool(t.starts) for t in record.trials)
+            best, tried = record.winner, sum(bool(t.starts) for t in record.trials)
             say(
                 f"{now - self._began:5.0f} s  Trials: {tried}, "
                 f"{record.step_name}s: {amount(record.spent * record.settings.unit)}, "

@@ -2,16 +2,18 @@
 
 import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pyarrow import fs
 from ray.tune import Checkpoint
 
 from dabo._history.events import Configured
+from dabo._history.scoreboard import Best
 from dabo._storage.run_record import Journal, locate
 from dabo.errors import DaboError
-from dabo.record import read_record
+from dabo.forecast import Forecast
+from dabo.record import Record, read_record
 from dabo.schedulers.tune._run.reports import Clock
 from dabo.schedulers.tune.settings import require_positive
 
@@ -25,28 +27,42 @@ class BestStep:
     value: float
     checkpoint: Checkpoint | None
     """The one saved at that step; None if there was none, or it has been deleted."""
+    metrics: dict[str, Any] = field(compare=False)
+    """The other metrics of that report."""
+    retrained: Forecast | None = field(compare=False)
+    """Its value at that step, if its configuration is trained again."""
 
 
 def best_step(
     experiment: str | os.PathLike[str], filesystem: fs.FileSystem | None = None
 ) -> BestStep | None:
-    """The best value at any step of any trial, or None if no report meets the constraints.
-
-    Tune's `get_best_result` looks at last values, and knows nothing of constraints.
-    """
+    """A run's winner, or None if no report counts: none is feasible, say."""
     filesystem, path = locate(experiment, filesystem)
     record = read_record(path, filesystem)
-    if (best := record.best()) is None:
-        if record.constraints:
-            return None
+    if not (record.has_value or record.constraints):
         raise DaboError(f"no trial in {path} has reported a finite {record.settings.metric!r}")
-    trial, report = best
-    checkpoint = None
-    if name := trial.checkpoints.get(report.step):
+    return _with_checkpoint(record.winner, record, filesystem, path) if record.winner else None
+
+
+def best_front(
+    experiment: str | os.PathLike[str], filesystem: fs.FileSystem | None = None
+) -> list[BestStep]:
+    """The reports of a run that no other beats on every objective, its winner first."""
+    filesystem, path = locate(experiment, filesystem)
+    record = read_record(path, filesystem)
+    return [_with_checkpoint(best, record, filesystem, path) for best in record.front]
+
+
+def _with_checkpoint(best: Best, record: Record, filesystem: fs.FileSystem, path: str) -> BestStep:
+    trial, checkpoint = record.trials[best.trial], None
+    if name := trial.checkpoints.get(best.step):
         folder = f"{path}/{trial.folder}/{name}"
         if filesystem.get_file_info(folder).type != fs.FileType.NotFound:
             checkpoint = Checkpoint(folder, filesystem)
-    return BestStep(trial.id, trial.config, record.progress(report.step), report.value, checkpoint)
+    step = record.progress(best.step)
+    return BestStep(
+        trial.id, best.config, step, best.value, checkpoint, best.metrics, best.retrained
+    )
 
 
 def set_budget(

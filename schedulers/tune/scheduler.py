@@ -2,7 +2,8 @@
 
 import html
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from ray.tune import Callback
@@ -13,20 +14,28 @@ from ray.tune.search import Searcher
 
 from dabo._history.constraints import parse_constraints
 from dabo._history.events import Config
-from dabo._history.settings import checked_bounds, checked_thoroughness
+from dabo._history.settings import (
+    checked_bounds,
+    checked_objectives,
+    checked_repeat,
+    checked_score,
+    checked_thoroughness,
+)
 from dabo._history.state import Baseline
 from dabo._history.warping import Bounds
 from dabo._ray import names
 from dabo._ray.controller import Controller
+from dabo._ray.trials import keeping_all
 from dabo._scheduling.search import Search
 from dabo._space.baseline import checked_baseline
+from dabo._transfer.sources import Source
 from dabo.errors import DaboError, warn
 from dabo.policy import Policy
 from dabo.record import Record
 from dabo.schedulers.tune._run.run import TuneRun
-from dabo.schedulers.tune.results import BestStep, best_step
+from dabo.schedulers.tune.results import BestStep, best_front, best_step
 from dabo.schedulers.tune.searcher import DABOSearcher
-from dabo.schedulers.tune.settings import Logs, Settings
+from dabo.schedulers.tune.settings import Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -52,9 +61,8 @@ class DABOScheduler(TrialScheduler):
             `dabo.policy.Policy`.
         seed: Seeds the scheduler's own choices.
         model: Path to forecaster weights other than the bundled ones.
-        warm_start: Earlier runs of the same task, or a list of such: a Tune experiment's folder or
-            URI, a saved study, or any logs that `dabo.logs` reads. Their curves inform the
-            forecasts, and their best value is the one to beat.
+        warm_start: Earlier runs of this task or a related one: a Tune experiment's folder or URI,
+            a saved study, any logs that `dabo.logs` reads, a list of those, or a folder of many.
         delete_checkpoints: Delete checkpoints once they can no longer be needed.
         log_scale: True judges a positive metric by its ratios, and False by its differences. By
             default ratios of the gap to the metric's bound count, where it has one.
@@ -66,8 +74,15 @@ class DABOScheduler(TrialScheduler):
             `search_alg`, a `grid_search` or `start_all`.
         baseline: The configuration to beat. It starts first and is trained to its end. Keys that
             it leaves out are sampled.
-        constraints: Limits on other reported metrics, such as ["latency_ms <= 20"]. `best` meets
-            them; Tune's own `get_best_result` knows nothing of them.
+        constraints: Limits on other reported metrics, such as ["latency_ms <= 20"].
+        score: A trial is worth its "best" step, or its "last". By default a step counts if its
+            model can be had: it has a checkpoint, or it is the trial's end.
+        repeat: One key and its seeds or folds, such as {"seed": [0, 1, 2]}. A configuration is
+            worth its mean over them.
+        objectives: Further reported metrics to trade against the main one, such as
+            {"latency_ms": "min"}. `front` has the results.
+        trial_timeout_s: A trial that is silent for this long fails, and its slot is freed.
+        goal: The run ends once its winner is as good as this.
     """
 
     supports_buffered_results = False
@@ -86,7 +101,7 @@ class DABOScheduler(TrialScheduler):
         policy: str | Policy = "default",
         seed: int | None = None,
         model: str | os.PathLike[str] | None = None,
-        warm_start: Logs | Sequence[Logs] | None = None,
+        warm_start: Source | Sequence[Source] | None = None,
         delete_checkpoints: bool = False,
         log_scale: bool | None = None,
         bounds: Bounds | None = None,
@@ -94,6 +109,11 @@ class DABOScheduler(TrialScheduler):
         propose: bool | None = None,
         baseline: Mapping[str, Any] | None = None,
         constraints: Sequence[str] | None = None,
+        score: str | None = None,
+        repeat: Mapping[str, Iterable[Any]] | None = None,
+        objectives: Mapping[str, str] | None = None,
+        trial_timeout_s: float | None = None,
+        goal: float | None = None,
     ) -> None:
         super().__init__()
         own_lengths = None
@@ -120,6 +140,11 @@ class DABOScheduler(TrialScheduler):
             own_lengths=own_lengths,
             baseline=checked_baseline(baseline),
             constraints=tuple(map(str, parse_constraints(constraints))),
+            score=checked_score(score, "saved"),
+            repeat=checked_repeat(repeat),
+            objectives=checked_objectives(objectives),
+            trial_timeout_s=trial_timeout_s,
+            goal=goal,
         )
         Search(Record(), None, policy, model, seed=seed)  # refuses wrong ones now
         self._forget_run()
@@ -144,8 +169,13 @@ class DABOScheduler(TrialScheduler):
 
     @property
     def best(self) -> BestStep | None:
-        """The best value at any step that meets the constraints, with that step's checkpoint."""
+        """The report that is expected to be worth most, with its checkpoint."""
         return best_step(self._started().experiment, self._started().filesystem)
+
+    @property
+    def front(self) -> list[BestStep]:
+        """The reports that no other beats on every objective. `best` is the first."""
+        return best_front(self._started().experiment, self._started().filesystem)
 
     @property
     def baseline(self) -> Baseline | None:
@@ -234,6 +264,7 @@ class _Listener(Callback):
 
     def __init__(self, scheduler: DABOScheduler) -> None:
         self._scheduler, self._begin = scheduler, scheduler._begin
+        self._saving = ExitStack()
 
     def setup(self, *args: Any, **info: Any) -> None:
         self._begin()  # reached only in a restore, before Tune asks whether anything is left
@@ -242,7 +273,13 @@ class _Listener(Callback):
         if tune := self._scheduler._tune:
             tune.note_started(trial)
 
+    def on_checkpoint(
+        self, iteration: int, trials: Any, trial: Trial, *_: Any, **info: Any
+    ) -> None:
+        self._saving.enter_context(keeping_all(trial))  # it could delete the winner's
+
     def on_trial_save(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
+        self._saving.close()
         self._begin().on_save(trial)
 
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:

@@ -10,15 +10,15 @@ from typing import Any, Self
 from ray.tune.result import DEFAULT_METRIC
 
 from dabo._history.events import Config
+from dabo._history.settings import Score, checked_objectives
 from dabo._history.warping import Bounds
+from dabo._space.domains import is_number
+from dabo._transfer.sources import Source, checked_sources
 from dabo.errors import DaboError
-from dabo.logs import Runs
 from dabo.policy import Policy
 
 _LARGEST = 10**15
 """Lengths are held as 64-bit integers, in thousandths where progress is fractional."""
-
-Logs = str | os.PathLike[str] | Runs
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,10 @@ class Objective:
 
     def __post_init__(self) -> None:
         if self.metric is not None and not isinstance(self.metric, str):
-            raise DaboError(f"metric must name one reported key, not {self.metric!r}")
+            raise DaboError(
+                f"metric must name one reported key, not {self.metric!r}: give DABOScheduler the "
+                'further ones as objectives={"latency_ms": "min"}, or as constraints'
+            )
         if self.mode not in (None, "min", "max"):
             raise DaboError(f'mode must be "min" or "max", not {self.mode!r}')
         if not isinstance(self.time_attr, str) or not self.time_attr:
@@ -49,6 +52,7 @@ class Objective:
 
     def completed(self, metric: str | None, mode: str | None, stop: Any = None) -> Self:
         """These settings with what `tune.run` or `TuneConfig` adds to them."""
+        Objective(metric)
         for name, ours, theirs in (("metric", self.metric, metric), ("mode", self.mode, mode)):
             if ours and theirs and ours != theirs:
                 raise DaboError(
@@ -79,7 +83,7 @@ class Settings(Objective):
     policy: str | Policy = "default"
     seed: int | None = None
     model: str | os.PathLike[str] | None = None
-    warm_start: Logs | Sequence[Logs] | None = None
+    warm_start: Source | Sequence[Source] | None = None
     delete_checkpoints: bool = False
     log_scale: bool | None = None
     bounds: Bounds | None = None
@@ -89,6 +93,12 @@ class Settings(Objective):
     """A `max_t` that is a key or a function of the configuration. The field `max_t` caps it."""
     baseline: Config | None = None
     constraints: tuple[str, ...] = ()
+    score: Score = "best"
+    """These defaults are for a scheduler that an earlier release pickled."""
+    repeat: tuple[str, tuple[Any, ...]] | None = None
+    objectives: tuple[tuple[str, int], ...] = ()
+    trial_timeout_s: float | None = None
+    goal: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -103,22 +113,14 @@ class Settings(Objective):
                 raise DaboError(f"{name} must be True, False or None, not {getattr(self, name)!r}")
         if not isinstance(self.model, str | os.PathLike | None):
             raise DaboError(f"model must be a path, not {self.model!r}")
-        if not all(isinstance(each, str | os.PathLike | Runs) for each in self._listed):
-            raise DaboError(
-                "warm_start must be a path, what dabo.logs.read_runs returns, or a list of those, "
-                f"not {self.warm_start!r:.80}"
-            )
-
-    @property
-    def warm_starts(self) -> list[Logs]:
-        """A source that is named twice counts once."""
-        named = (each if isinstance(each, Runs) else os.fspath(each) for each in self._listed)
-        return list(dict.fromkeys(named))
-
-    @property
-    def _listed(self) -> Sequence[Any]:
-        given = () if self.warm_start is None else self.warm_start
-        return given if isinstance(given, list | tuple) else [given]
+        checked_sources(self.warm_start)
+        checked_objectives(dict.fromkeys(dict(self.objectives), "min"), self.metric)
+        if (seconds := self.trial_timeout_s) is not None and not (
+            is_number(seconds) and seconds > 0
+        ):
+            raise DaboError(f"trial_timeout_s must be a number of seconds above 0, not {seconds!r}")
+        if self.goal is not None and not is_number(self.goal):
+            raise DaboError(f"the goal must be a number, not {self.goal!r}")
 
 
 def require_positive(name: str, value: Any) -> None:

@@ -9,12 +9,10 @@ from dabo._models.dapfn.history import History, Memory
 from dabo._models.dapfn.precedents import Precedents
 from dabo._models.dapfn.regression import shapes_of
 from dabo._models.dapfn.tokens import normal_rank
+from dabo._models.grid import EARLIER_TIMES
 
-MOST_TRIALS = 96
-"""That are kept of one earlier run."""
-POINTS = 16
-TIMES = (torch.arange(1, POINTS + 1) / POINTS).square()
-"""The shares of its own full trial at which an earlier curve is kept."""
+TIMES = torch.from_numpy(EARLIER_TIMES).float()
+POINTS = len(TIMES)
 ABSENT = 1e6
 """The noise of a row that only pads a short run."""
 

@@ -11,9 +11,10 @@ from ray.tune.trainable import FunctionTrainable
 from ray.tune.utils import flatten_dict
 
 from dabo._history.events import Added, Bound, Started
+from dabo._history.repeats import with_key
 from dabo._ray.controller import Controller
 from dabo._ray.samples import samples_asked_for
-from dabo._ray.trials import has_reported, reinstate, unresolved_config
+from dabo._ray.trials import has_reported, pin_key, reinstate, unresolved_config
 from dabo._scheduling.driver import LARGEST_POOL, Driver, Timing
 from dabo._scheduling.pausing import Saving
 from dabo._scheduling.search import Search
@@ -73,7 +74,7 @@ class TuneBackend:
     @property
     def _owes_samples(self) -> bool:
         """Whether the next sample is one of those that must get a report."""
-        return len(self.indices) - self._has_extra_trial < self._promised
+        return self._search.state.configurations - self._has_extra_trial < self._promised
 
     @property
     def _has_extra_trial(self) -> bool:
@@ -192,7 +193,7 @@ class ControllingBackend(TuneBackend):
     def _add_baseline(self, baseline: dict[str, Any], first: Trial) -> None:
         search, state = self._search, self._search.state
         for index, known in enumerate(state.trials):
-            if not known.earlier and agrees(baseline, self._source.resolve(known.config)):
+            if agrees(baseline, self._source.resolve(known.config)):
                 search.configure(baseline=index)
                 return
         trial = baseline_trial(baseline, self._source, first, len(state.trials), state.rng())
@@ -205,7 +206,9 @@ class ControllingBackend(TuneBackend):
     @property
     def exhausted(self) -> bool:
         """The baseline counts as one of `num_samples`, but displaces no sample that must start."""
-        full = self._has_extra_trial and len(self.indices) >= (self.samples or _ENDLESS)
+        full = self._has_extra_trial and self._search.state.configurations >= (
+            self.samples or _ENDLESS
+        )
         return super().exhausted or (full and not self._owes_samples)
 
     def timing(self) -> Timing:
@@ -255,14 +258,23 @@ class ControllingBackend(TuneBackend):
         return bool(self._source.spec) and not literals.objects_in(self._sample(index))
 
     def _sample(self, index: int) -> dict[str, Any]:
-        return self._unresolved.get(index, self._search.state.trials[index].sample)
+        known = self._search.state.trials[index]
+        return self._unresolved.get(index if known.first is None else known.first, known.sample)
+
+    def _with_repeat(self, index: int, trial: Trial) -> Trial:
+        state = self._search.state
+        if state.settings.repeat:
+            key, values = state.settings.repeat
+            value = values[state.trials[index].repeat]
+            pin_key(trial, lambda config: with_key(config, key, value))
+        return trial
 
     def make(self, index: int) -> Trial:
         """A trial for a proposal, or for one that only the record knows."""
         known = self._search.state.trials[index]
         trial_id = Trial.generate_id() if known.id == str(index) else known.id
         trial = self._source.make(self._sample(index), trial_id, index)
-        self.reinstate(index, trial)
+        self.reinstate(index, self._with_repeat(index, trial))
         if known.folder:
             trial.relative_logdir = trial.storage.trial_dir_name = known.folder
         return trial
@@ -271,7 +283,7 @@ class ControllingBackend(TuneBackend):
         """Give a trial whose placeholders Tune has filled anew the configuration that it had."""
         state = self._search.state
         reinstate(trial.config, state.trials[index].config, unresolved_config(trial))
-        if index == state.settings.baseline:
+        if state.settings.baseline in {index, state.trials[index].first} - {None}:
             self._source.pin(trial.config, self._baseline)
         trial.create_placement_group_factory()
 
@@ -295,7 +307,9 @@ class ControllingBackend(TuneBackend):
         if changed or (len(decisions), len(driver.running)) != self._seen:
             while (index := driver.next_trial()) is not None:
                 if index not in self.trials:
-                    self._tune.admit(trial := self._drawn.pop(index, None) or self.make(index))
+                    drawn = self._drawn.pop(index, None)
+                    trial = self._with_repeat(index, drawn) if drawn else self.make(index)
+                    self._tune.admit(trial)
                     self.bind(index, trial)
                 self._placed.add(index)
             self._seen = len(decisions), len(driver.running)

@@ -1,66 +1,82 @@
-"""Deletes the checkpoints that can no longer be needed, for `delete_checkpoints=True`."""
+"""Which checkpoints are deleted. Those of the winner, and of the whole front, never are."""
 
-import math
+from collections import deque
 from contextlib import suppress
-from pathlib import PurePosixPath
 
 from ray.tune.experiment import Trial
 
-from dabo._history.state import State
-from dabo._ray.trials import forget_checkpoints
+from dabo._history.events import Discarded
+from dabo._ray.trials import beyond_limit, forget_checkpoints, name_of
+from dabo._scheduling.search import Search
 from dabo.errors import warn
+
+Step = tuple[int, int]
+"""A trial's index, and one of its steps."""
+
+_SETTLING_REPORTS = 3
+"""So many later reports may still show that a winner was luck, or that it broke a constraint."""
 
 
 class Cleaner:
-    """Kept: the checkpoint of the run's best step, and the latest of each trial that finished or
-    can still go on. Tune ranks by last value, so the best killed trial by that keeps its too."""
+    """It applies Tune's `num_to_keep` in Tune's place. If `thorough`, all that is left of a trial
+    is its latest checkpoint, and that only if it has finished or can go on."""
 
-    def __init__(self, state: State, trials: dict[int, Trial]) -> None:
-        self._state, self._trials = state, trials
-        self._best_holder: int | None = None
-        self._best_killed: tuple[float, int | None] = (math.inf, None)
-        self._affected: set[int | None] = set()
+    def __init__(self, search: Search, trials: dict[int, Trial], *, thorough: bool) -> None:
+        self._search, self._state = search, search.state
+        self._trials, self._thorough = trials, thorough
+        self._settled: set[Step] = set()
+        self._recent: deque[set[Step]] = deque(maxlen=_SETTLING_REPORTS)
+        self._kept: set[Step] = set()
 
     def sweep(self, index: int) -> list[int]:
         """Clean up after a change to this trial. Returns the trials that were looked at."""
-        state, affected = self._state, self._affected
-        affected |= {index, self._best_holder}
-        trial = state.trials[index]
-        if self._is_dead(index) and trial.reports:
-            loss = trial.reports[-1].value * state.sign
-            if -math.inf < loss < self._best_killed[0]:
-                affected.add(self._best_killed[1])
-                self._best_killed = (loss, index)
-        self._best_holder = state.own_incumbent.trial if state.own_incumbent else None
-        if self._best_may_be_withdrawn():
+        if index not in self._trials or not (self._thorough or self._kept or self._excess(index)):
             return []
-        swept = [each for each in affected if each is not None and each in self._trials]
-        affected.clear()
+        before, self._kept = self._kept, self._steps_to_keep()
+        swept = [
+            each
+            for each in {index, *(trial for trial, _ in before - self._kept)}
+            if each in self._trials
+        ]
         for each in swept:
             self._delete_unneeded(each)
         return swept
 
-    def _best_may_be_withdrawn(self) -> bool:
-        """Whether a constrained metric of the best report is still to come."""
-        state, best = self._state, self._state.own_incumbent
-        if not (best and state.settings.late_metrics):
-            return False
-        trial = state.trials[best.trial]
-        lacks = not all(trial.has_own(each.metric) for each in state.constraints)
-        return lacks and trial.fate is None and best.step == trial.step
+    def _excess(self, index: int) -> set[str]:
+        return beyond_limit(self._trials[index])
 
-    def _is_dead(self, index: int) -> bool:
+    def _steps_to_keep(self) -> set[Step]:
+        state, board = self._state, self._state.scoreboard
+        # Any configuration whose repeats are under way may win yet.
+        points = board.configurations if board.repeats else board.rivals
+        pairs = zip(points.trials.tolist(), points.places.tolist(), strict=True)
+        best = {(index, state.trials[index].reports[place].step) for index, place in pairs}
+        if state.settings.complete and board.repeats:
+            best = {(each.trial, each.step) for each in state.front}
+        if not any(self._may_yet_fall(*each) for each in best):
+            self._settled = best
+            self._recent.clear()
+        elif best not in self._recent:
+            self._recent.append(best)
+        return self._settled.union(*self._recent)
+
+    def _may_yet_fall(self, index: int, step: int) -> bool:
         trial = self._state.trials[index]
-        return trial.final and trial.fate in ("killed", "diverged")
+        return trial.fate is None and step >= trial.reports[-_SETTLING_REPORTS:][0].step
 
     def _delete_unneeded(self, index: int) -> None:
-        trial, best = self._trials[index], self._state.own_incumbent
-        keep: set[str | None] = set()
-        if trial.checkpoint and (not self._is_dead(index) or index == self._best_killed[1]):
-            keep.add(PurePosixPath(trial.checkpoint.path).name)
-        if best and best.trial == index:
-            keep.add(self._state.trials[index].checkpoints.get(best.step))
-        for checkpoint in forget_checkpoints(trial, keep.__contains__):
+        trial, known = self._trials[index], self._state.trials[index]
+        needed = {known.checkpoints.get(step) for own, step in self._kept if own == index}
+        excess = self._excess(index)
+        if trial.checkpoint and not (known.final and known.fate in ("killed", "diverged")):
+            needed.add(name_of(trial.checkpoint))
+
+        def keep(name: str) -> bool:
+            return name in needed or not (self._thorough or name in excess)
+
+        for checkpoint in forget_checkpoints(trial, keep):
+            for step in [s for s, name in known.checkpoints.items() if name == name_of(checkpoint)]:
+                self._search.log(Discarded(index, step))
             try:
                 with suppress(FileNotFoundError):
                     checkpoint.filesystem.delete_dir(checkpoint.path)

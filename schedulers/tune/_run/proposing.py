@@ -42,8 +42,8 @@ def space_to_propose_from(
         return _choose("max_t may depend on a sample_from function", say=settings.propose)
     if not has_placeholders(unresolved_config(first)):  # Tune writes those as tuples
         space.warn_if_nothing_varies()
-    # Proposals never repeat a configuration, nor one of the warm start's.
-    if space.size == 1 or (space.size and settings.warm_start):
+    # Proposals never repeat a configuration.
+    if space.size == 1:
         return _choose("the space may hold no untried configuration", say=settings.propose)
     return space
 

@@ -25,7 +25,7 @@ def recover(
     filesystem: fs.FileSystem, experiment: str, trials: list[Trial], settings: Settings
 ) -> State:
     state = read_record(experiment, filesystem)
-    for key in ("metric", "mode", "time_attr", "constraints"):
+    for key in ("metric", "mode", "time_attr", "constraints", "repeat", "objectives"):
         if (began := getattr(state.settings, key)) != getattr(settings, key):
             raise DaboError(
                 f"this experiment ran with {key}={began!r}, not "
@@ -90,6 +90,8 @@ def resume(
 
 def rebuild(search: Search, settings: Settings, backend: TuneBackend, trials: list[Trial]) -> None:
     """Make a new record from the trials' logs."""
+    if settings.repeat:
+        raise DaboError("a run with repeat cannot be restored without its record: start a new one")
     for trial in trials:
         rows = trial_logs.read_rows(trial.storage.storage_filesystem, str(trial.path))
         index = backend.index(trial)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from dabo._history.events import Config, Configured
@@ -96,10 +96,6 @@ def length_in_steps(
 
 def step_at(progress: float, search: Search, settings: Settings) -> int:
     state = search.state
-    if state.settings.clock == "borrowed":  # a warm start's logs may count from 0, and ours not
-        own = replace(Clock.of(state), offset=Clock.starting_at(progress).offset)
-        _change_clock(state, own, _POSITIONS)
-        set_lengths(search, settings)
     clock = Clock.of(state)
     if state.settings.clock == "assumed":
         # The jobs that are out are for one report, whatever it counts.
@@ -132,13 +128,12 @@ def replay(search: Search, settings: Settings, index: int, rows: Iterable[Row]) 
     for row in rows:
         progress, value = read_report(row, settings)
         step = None if progress is None else step_at(progress, search, settings)
-        trial = search.state.trials[index]
         if step is None or value is None:
             late.hear(index, step, scalars(row))
-        elif not (trial.earlier and trial.fate):  # what lies past `max_t` is out of our reach
+        else:
             result = late.added_to(index, scalars(row))
             search.tell(index, step, value, row.get("time_this_iter_s"), result=result)
-            if row.get("checkpoint_dir_name") and not trial.earlier:
+            if row.get("checkpoint_dir_name"):
                 search.checkpoint(index, step, row["checkpoint_dir_name"])
     late.flush(index)
 

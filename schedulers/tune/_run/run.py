@@ -12,14 +12,17 @@ from dabo._ray.controller import Controller, is_restored
 from dabo._scheduling.driver import Driver
 from dabo._scheduling.pausing import Result
 from dabo._scheduling.search import Search
+from dabo._space.encoding import Encoder, flatten
 from dabo._storage.run_record import DamagedRecordError, Journal
-from dabo.errors import warn
+from dabo._transfer.sources import checked_sources, read_sources
+from dabo.errors import DaboError, warn
 from dabo.schedulers.tune._run import recovery, reports
 from dabo.schedulers.tune._run.backend import ControllingBackend, TuneBackend
+from dabo.schedulers.tune._run.baseline import space_samples
 from dabo.schedulers.tune._run.cleanup import Cleaner
 from dabo.schedulers.tune._run.proposing import space_to_propose_from
+from dabo.schedulers.tune._run.ranking import rank_as_dabo
 from dabo.schedulers.tune._run.summary import summarise
-from dabo.schedulers.tune._run.warm_start import warm_start
 from dabo.schedulers.tune._run.watchdog import Watchdog
 from dabo.schedulers.tune.settings import Settings
 
@@ -30,6 +33,8 @@ class TuneRun:
     def __init__(self, settings: Settings, controller: Any, tune: Controller | None) -> None:
         trials, restored = list(controller.get_trials()), is_restored(controller)
         self._settings, self._tune = settings, tune
+        if settings.repeat and not (tune and tune.samples.spec):
+            raise DaboError("repeat needs a run of one space, on a tested version of Ray")
         self.filesystem = trials[0].storage.storage_filesystem
         self.experiment = trials[0].storage.experiment_fs_path
         self.state = self._recovered(trials) if restored else State()
@@ -46,7 +51,7 @@ class TuneRun:
             reruns = recovery.resume(search, backend, tune, trials)
         else:
             if settings.warm_start:
-                warm_start(search, settings, tune.samples if tune else None, trials[0])
+                self._remember(trials[0])
             if restored:
                 recovery.rebuild(search, settings, backend, trials)
             elif isinstance(backend, ControllingBackend):
@@ -56,9 +61,9 @@ class TuneRun:
         self._driver = Driver(search, backend, pause=settings.pause and tune is not None)
         if reruns and self._driver.budget_spent:
             warn("the budget is spent, so no errored trial runs again: see dabo.set_budget")
-        self._controller, self._watchdog = controller, Watchdog(settings)
-        deleting = settings.delete_checkpoints and tune is not None
-        self._cleaner = Cleaner(self.state, backend.trials) if deleting else None
+        self._controller, self._watchdog = controller, Watchdog(settings, settings.trial_timeout_s)
+        self._cleaner = Cleaner(search, backend.trials, thorough=settings.delete_checkpoints)
+        self._ranked_at, self._results = -1, 0
         self._iterations: dict[int, int | None] = {}
         self._lags: dict[int, float] = {}
         self._summarised = False
@@ -74,7 +79,7 @@ class TuneRun:
     def _open_search(self, first: Trial) -> Search:
         given, tune = self._settings, self._tune
         space = space_to_propose_from(tune.samples, first, given, self.state) if tune else None
-        names = ("seed", "metric", "mode", "time_attr", "log_scale", "thoroughness")
+        names = ("seed", "metric", "mode", "time_attr", "log_scale", "thoroughness", "goal")
         search = Search(
             self.state,
             space,
@@ -82,13 +87,15 @@ class TuneRun:
             given.model,
             lambda: round(time.time(), 3),
             constraints=given.constraints,
+            repeat=given.repeat,
+            objectives=given.objectives,
             **{name: getattr(given, name) for name in names},
         )
         seconds = tune.seconds_left if tune else None
         deadline = None if seconds is None else time.time() + seconds
         search.configure(policy=str(given.policy), proposes=space is not None, deadline=deadline)
-        if not self._stored:  # one that a value has passed stays dropped
-            search.configure(bounds=given.bounds)
+        if not self._stored:  # a restored run goes on as it began, and a bound may be dropped
+            search.configure(bounds=given.bounds, score=given.score, discounts_luck=True)
         if given.own_lengths:
             resolve = tune.samples.resolve if tune else dict
             search.use_lengths(reports.length_in_steps(self.state, given, resolve))
@@ -99,6 +106,14 @@ class TuneRun:
             )
         reports.set_lengths(search, given)
         return search
+
+    def _remember(self, first: Trial) -> None:
+        keys = list(flatten(first.config))
+        if self._tune and self._tune.samples.spec:
+            samples = space_samples(self._tune.samples, first, self.state.rng())
+            keys = list(dict.fromkeys(Encoder(samples).keys)) or keys
+        sources = checked_sources(self._settings.warm_start)
+        self._search.remember(*read_sources(sources, self.state.settings, keys, self.experiment))
 
     def _take_over(self, trials: list[Trial]) -> None:
         driver, backend = self._driver, self._backend
@@ -114,6 +129,7 @@ class TuneRun:
             driver.conclude("the run had ended")
         self._store([index for index in backend.trials if self.state.trials[index].fate])
         backend.retire()
+        self._rank()
 
     def turn(self) -> None:
         """Once per turn of Tune's loop, and whenever a slot comes free."""
@@ -122,12 +138,17 @@ class TuneRun:
         self._backend.turn(self._driver)
         self._store()
         self._backend.retire()
-        self._watchdog.check(self._controller.get_live_trials())
+        for trial, error in self._watchdog.check(self._controller.get_live_trials()):
+            if self._tune:
+                self._tune.time_out(trial, error)
+        if self._tune is None:
+            self._rank()
         if self._tune is None and self._driver.complete:
             self.on_end()
 
     def on_result(self, trial: Trial, row: reports.Row) -> str:
         index = self._backend.index(trial)
+        self._results += 1
         self._follow_budget()
         answer = self._driver.report(index, self._read(trial, row))
         self._follow_restarts(index, trial, row)
@@ -136,6 +157,7 @@ class TuneRun:
 
     def on_complete(self, trial: Trial, row: reports.Row) -> None:
         index = self._backend.index(trial)
+        self._results += 1
         # A report that meets `stop=` comes only here; a function's last comes here again.
         is_new = row.get("training_iteration") != self._iterations.get(index)
         if is_new and self.state.trials[index].fate is None:
@@ -164,6 +186,14 @@ class TuneRun:
             for trial in self._backend.trials.values():
                 if trial.status == Trial.TERMINATED:
                     self._tune.close_logs(trial)
+        self._rank()
+
+    def _rank(self) -> None:
+        if self._ranked_at != (seen := len(self.state.events) + self._results):
+            self._ranked_at = seen
+            for trial in rank_as_dabo(self.state, self._backend.trials):
+                if self._tune:
+                    self._tune.changed(trial)
 
     def on_end(self) -> None:
         if not self._summarised:
@@ -222,6 +252,6 @@ class TuneRun:
             self._clean(index)
 
     def _clean(self, index: int) -> None:
-        if self._cleaner and self._tune:
+        if self._tune:
             for swept in self._cleaner.sweep(index):
                 self._tune.changed(self._backend.trials[swept])

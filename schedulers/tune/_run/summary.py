@@ -11,10 +11,6 @@ from dabo.report import content, summary
 
 _SCHEMES = {"s3": "s3://", "gcs": "gs://"}
 """Tune's path lacks them, and the commands that are printed need them."""
-_TUNE_IGNORES_CONSTRAINTS = (
-    "Tune's own best trial and get_best_result() ignore the constraints: "
-    "use scheduler.best or dabo.best_step()."
-)
 
 
 def summarise(
@@ -26,8 +22,7 @@ def summarise(
         entries = content.entries_of(record)
         importance = content.effects(entries)
         figures = summary.figures_of(record, entries, importance, experiment, filesystem, model)
-        last = {"Note": _TUNE_IGNORES_CONSTRAINTS} if record.constraints else {}
-        last["Report"] = f"dabo report {shlex.quote(experiment)}"
+        last = {"Report": f"dabo report {shlex.quote(experiment)}"}
         lines = summary.terminal_lines(figures, last)
     except Exception as fault:  # raised here, it would cost the caller Tune's results
         warn(f"the closing summary failed ({type(fault).__name__}: {fault})")

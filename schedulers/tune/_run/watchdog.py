@@ -1,4 +1,4 @@
-"""Points out the two ways in which a run goes wrong in silence."""
+"""Notices the two ways in which a run goes wrong in silence."""
 
 import math
 import time
@@ -13,13 +13,15 @@ from dabo.schedulers.tune.settings import Objective
 SILENT_SECONDS = 20.0
 SILENT_STEPS = 20
 """A trial is named once it has been silent for both of these."""
+FIRST_REPORT_SECONDS = 120.0
+"""The same, before any trial has reported."""
 _LONGEST_TURN = 2.0
 """Seconds. For the rest of a longer turn of Tune's loop, no report could have been heard."""
 
 
 class Watchdog:
-    def __init__(self, objective: Objective) -> None:
-        self._objective = objective
+    def __init__(self, objective: Objective, timeout: float | None = None) -> None:
+        self._objective, self._timeout = objective, timeout
         self._heard: dict[Trial, float] = {}
         """When each running trial last reported, or else was first seen to run."""
         self._longest: dict[Trial, float] = {}
@@ -50,19 +52,31 @@ class Watchdog:
                 f"once. Give max_t in units of time_attr={key!r}, or set time_attr to another key"
             )
 
-    def check(self, trials: Iterable[Trial]) -> None:
+    def check(self, trials: Iterable[Trial]) -> list[tuple[Trial, Exception]]:
+        """Returns those that have timed out."""
         if (now := self._now()) - self._checked < 1:
-            return
+            return []
         self._checked = now
         self._heard = {t: self._heard.get(t, now) for t in trials if t.status == Trial.RUNNING}
         self._longest = {t: wait for t, wait in self._longest.items() if t in self._heard}
+        if limit := self._timeout:
+            late = [trial for trial, heard in self._heard.items() if now - heard > limit]
+            self._heard = {
+                trial: heard for trial, heard in self._heard.items() if trial not in late
+            }
+            error = TimeoutError(f"it was silent for over {limit:g} s, which is trial_timeout_s")
+            return [(trial, error) for trial in late]
         for trial, heard in self._heard.items():
             step = self._longest.get(trial) or self._longest_of_all
-            overdue = now - heard > max(SILENT_SECONDS, SILENT_STEPS * step)
-            if step >= 0 and overdue and trial not in self._named:
+            patience = (
+                max(SILENT_SECONDS, SILENT_STEPS * step) if step >= 0 else FIRST_REPORT_SECONDS
+            )
+            if now - heard > patience and trial not in self._named:
                 self._named.add(trial)
+                though = f", though a step has taken at most {step:.2g} s" * (step >= 0)
                 warn(
-                    f"{trial} has not reported for {now - heard:.0f} s, though a step has taken "
-                    f"at most {step:.2g} s. The run cannot end while it hangs: end its process "
-                    f"({trial.temporary_state.location}), or press Ctrl-C and restore the run"
+                    f"{trial} has not reported for {now - heard:.0f} s{though}. The run cannot end "
+                    f"while it hangs: end its process ({trial.temporary_state.location}), or set "
+                    "trial_timeout_s"
                 )
+        return []

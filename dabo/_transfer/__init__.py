@@ -1,0 +1,1 @@
+"""Earlier runs: finding and reading them, and what is kept of each."""
