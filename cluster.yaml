@@ -26,7 +26,12 @@ auth:
 docker:
   image: rayproject/ray:2.61.0-py311-gpu
   container_name: dabo
-  run_options: ["--volume=/mnt/shared:/shared", "--ulimit=nofile=65536:65536"]
+  run_options:
+    - --volume=/mnt/shared:/shared
+    - --ulimit=nofile=65536:65536
+    # This image expects a token, and an older `ray up` sends none. So the nodes share their own.
+    - --env=RAY_AUTH_MODE=token
+    - --env=RAY_AUTH_TOKEN_PATH=/shared/.ray-token
 
 head_node_type: head
 available_node_types:
@@ -73,6 +78,7 @@ setup_commands:
   - python -c "import torch; assert str(torch.version.cuda).startswith('13.'), torch.__version__"
 
 head_start_ray_commands:
+  - test -s /shared/.ray-token || (umask 077; python -c "import secrets; print(secrets.token_hex(32))" > /shared/.ray-token)
   - ray stop
   - ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:

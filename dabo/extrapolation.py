@@ -32,6 +32,7 @@ def extrapolate(  # type: ignore[misc]
     bounds: tuple[float | None, float | None] | None = None,
     difficulty: str | Numbers | None = None,
     model: str | Path | None = None,
+    may_drop: bool = False,
 ) -> Forecast | list[Forecast]:
     """Forecast a curve's value at `to_step`. A batch of curves gives a list of forecasts.
 
@@ -48,6 +49,7 @@ def extrapolate(  # type: ignore[misc]
             may be None.
         difficulty: "easy", "hard", or the three standardised features of the whole curve.
         model: Weights from `dabo train --model cd-pfn`, to replace the bundled ones.
+        may_drop: The learning rate has yet to decay, so a plateau may end in a large gain.
     """
     sign = direction(mode)
     batch = _is_batch(curve)
@@ -62,7 +64,9 @@ def extrapolate(  # type: ignore[misc]
         np.arange(1.0, len(values) + 1) if given is None else _numbers(given, "steps")
         for given, values in zip(all_steps, curves, strict=True)
     ]
-    forecaster = CurveForecaster(sign, model, best, _range(bounds, curves), _override(difficulty))
+    forecaster = CurveForecaster(
+        sign, model, best, _range(bounds, curves), _override(difficulty), may_drop=may_drop
+    )
     forecasts = forecaster.forecasts(list(zip(times, curves, targets, strict=True)))
     return forecasts if batch else forecasts[0]
 

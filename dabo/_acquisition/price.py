@@ -9,9 +9,9 @@ from dabo.policy import Floats, Policy
 
 PRICE = 0.04
 """The gain, in spreads, that a full trial should bring once a search has used its allowance."""
-_MARGINS = 16
+_MARGINS, _WIDEST_MARGIN = 32, 8
 _LARGEST_GAIN = 1
-"""Beyond this many spreads, a forecast has only its far tail to go by."""
+"""No gain counts for more spreads. Beyond that, a forecast has only its far tail to go by."""
 
 
 @dataclass(frozen=True)
@@ -25,14 +25,14 @@ class Prospects:
 
     @classmethod
     def of(cls, policy: Policy, outlook: Outlook, choices: Choices) -> "Prospects":
-        margins = np.geomspace(policy.least_gain or 1e-4, _LARGEST_GAIN, _MARGINS)
+        margins = np.geomspace(policy.least_gain or 1e-4, _WIDEST_MARGIN, _MARGINS)
         _, chances, costs = attempts(outlook, choices, margins, None)
         return cls(margins, chances * choices.open[:, None], costs)
 
     @property
     def rates(self) -> Floats:
         """[rows]: the most gain that each should bring for a full trial's cost."""
-        return (self.margins * self.chances / self.costs).max(-1)
+        return (self.margins.clip(max=_LARGEST_GAIN) * self.chances / self.costs).max(-1)
 
     def pay(self, thoroughness: float) -> np.ndarray:
         return self.rates * thoroughness**2 >= PRICE

@@ -11,6 +11,7 @@ Floats = NDArray[np.float64]
 _WINDOW, FEWEST_REPORTS = 30, 6
 _WEIGHTS = np.exp(-((np.arange(-8, 9) / 2) ** 2) / 2)
 """Of a report and those around it."""
+_NEIGHBOURS = 10
 _MOST_LUCK = 3
 """In deviations. A report that is better than that by more, and is no spike, has a real lead."""
 
@@ -36,6 +37,17 @@ def without_luck(losses: Floats, noise: float) -> Floats:
         return levels
     sums, totals = (correlate1d(x, _WEIGHTS, mode="constant") for x in (levels, 0 * levels + 1))
     return levels + (sums / totals - levels).clip(0, _MOST_LUCK * noise)
+
+
+def level_around(losses: Floats, place: int, noise: float) -> float:
+    """Where a line through the other reports puts one that was chosen for being the best."""
+    level = max(float(without_luck(losses, noise)[place]), losses[place] + noise / 2)
+    offsets = np.arange(len(losses)) - place
+    near = np.argsort(np.abs(offsets), kind="stable")[1 : min(len(losses) // 2, _NEIGHBOURS) + 1]
+    if not noise or len(near) < 2:
+        return level
+    fitted = np.polyfit(offsets[near], losses[near], 1)[1]
+    return float(np.clip(fitted, level - noise / 2, level + noise))
 
 
 def _spikes(losses: Floats, noise: float) -> Floats:

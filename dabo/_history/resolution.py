@@ -26,10 +26,7 @@ class Resolution:
         values = np.array(sorted(self._values))
         gaps = np.diff(values)
         gaps = gaps[gaps > 1e-6 * np.abs(values[1:])]  # one value, rounded in two ways
-        multiples = gaps / gaps.min(initial=np.inf)
-        whole = len(gaps) >= _FEWEST - 1 and multiples.max() < 1e4
-        return (
-            float(gaps.min())
-            if whole and np.allclose(multiples, multiples.round(), 0, _TOLERANCE)
-            else 0.0
-        )
+        if len(gaps) < _FEWEST - 1 or gaps.max() / 1e4 > gaps.min():
+            return 0.0
+        multiples = gaps / gaps.min()
+        return float(gaps.min()) * np.allclose(multiples, multiples.round(), 0, _TOLERANCE)

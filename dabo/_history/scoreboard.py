@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from dabo._history.events import Config
-from dabo._history.luck import Floats
+from dabo._history.luck import Floats, level_around, without_luck
 from dabo._history.repeats import Repeats, without_key
 from dabo._history.settings import SearchSettings
 from dabo._history.trial import Trial
@@ -18,7 +18,7 @@ from dabo._history.worth import FINALISTS, NEIGHBOURS, Worth, worths
 from dabo.forecast import Forecast
 
 _DEVIATIONS = np.linspace(-4, 4, 33)
-_BETTER, _WORSE = 1.1, 2.3
+_BETTER, _WORSE = 1.0, 2.2
 """In deviations of a report, how far another run of a winner scatters to either side."""
 _LEAST_SCATTER = 0.02
 """Of the gap from the best trial to the median one: a smooth curve has a seed too."""
@@ -119,12 +119,18 @@ class Scoreboard:
         known = [each for each in self._worths if each[:2] == (index, place)]
         only = {index: np.arange(len(trial.reports)) == place}
         worth = (known or worths(self._trials, self._settings.sign, only, []))[0]
+        finite = np.isfinite(trial.curve)
+        curve, among = self._settings.sign * trial.curve[finite], int(finite[:place].sum())
+        # Having been chosen, it is luckier than its worth allows for.
+        chosen = level_around(curve, among, worth.noise) - without_luck(curve, worth.noise)[among]
         started = self._bests[np.isfinite(self._bests)]
         scatter = max(worth.noise, _LEAST_SCATTER * (np.median(started) - started.min()))
         gaps = scatter * _DEVIATIONS * np.where(_DEVIATIONS < 0, _BETTER, _WORSE)
         metrics = trial.metrics_at(step) | trial.results[place]
         metrics.pop(self._settings.metric, None)
-        return Best(index, trial.config, step, value, metrics, self._forecast(worth.level + gaps))
+        return Best(
+            index, trial.config, step, value, metrics, self._forecast(worth.level + chosen + gaps)
+        )
 
     def _mean_of(self, index: int) -> Best:
         repeats, repeat, trial = self.repeats, self._settings.repeat, self._trials[index]

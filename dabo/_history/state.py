@@ -241,9 +241,10 @@ class State:
         return self.settings.sign
 
     @property
-    def tracked(self) -> set[str]:
+    def tracked(self) -> list[str]:
         """The other metrics that matter."""
-        return {each.metric for each in self.constraints}.union(dict(self.settings.objectives))
+        constrained = [each.metric for each in self.constraints]
+        return list(dict.fromkeys([*constrained, *dict(self.settings.objectives)]))
 
     @property
     def has_value(self) -> bool:

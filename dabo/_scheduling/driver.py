@@ -210,7 +210,7 @@ class Driver:
     def _lacks_metric(self, index: int) -> bool:
         """Whether a function may yet report one: many measure latency once they have trained."""
         known = self._state.trials[index].metrics
-        return not self._state.tracked <= known.keys() and self._backend.saving == "with reports"
+        return bool(self._state.tracked - known.keys()) and self._backend.saving == "with reports"
 
     def _release(self, index: int) -> None:
         trial = self._state.trials[index]

@@ -270,7 +270,7 @@ class Search:
         """Point out a constraint or an objective that names no metric of any trial."""
         if finished.fate != "finished" or not finished.reports:
             return
-        for name in sorted(self.state.tracked):
+        for name in self.state.tracked:
             if any(name in trial.metrics for trial in [finished, *self.state.trials]):
                 continue
             if name in dict(self.state.settings.objectives):

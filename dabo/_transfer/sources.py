@@ -32,12 +32,12 @@ _DEPTH = 3
 _SHOWS_PROGRESS = 20
 
 
-class Found(NamedTuple):
+class Remembrance(NamedTuple):
     runs: list[Remembered]
     passed_over: int
 
 
-class _Entry(NamedTuple):
+class _Location(NamedTuple):
     path: Path
     study: str | None = None
 
@@ -64,7 +64,7 @@ def read_sources(
     settings: SearchSettings,
     keys: Collection[str] | None,
     own_folder: str | None = None,
-) -> Found:
+) -> Remembrance:
     """`keys` are the hyperparameters that vary in this search, if they are known yet."""
     named, entries = [], []
     for source in sources:
@@ -97,7 +97,7 @@ def read_sources(
             f"warm_start uses {len(found)} earlier runs. It passes over {unusable:,} that are "
             f"unrelated or unreadable, and {left_out - unusable:,} beyond the limit of {MOST_RUNS}"
         )
-    return Found(found, left_out)
+    return Remembrance(found, left_out)
 
 
 def related_beside(experiment: Path, keys: Collection[str]) -> int:
@@ -107,7 +107,7 @@ def related_beside(experiment: Path, keys: Collection[str]) -> int:
     return sum(count > len(keys) / 2 for count in shared)
 
 
-def _entries(name: str) -> Iterator[_Entry]:
+def _entries(name: str) -> Iterator[_Location]:
     """The searches that a folder or a database holds, or none if it is itself one search."""
     if "://" in name and not name.startswith("sqlite:"):
         return
@@ -115,7 +115,7 @@ def _entries(name: str) -> Iterator[_Entry]:
     found = list(islice(_searches_in(path, _DEPTH), MOST_ENTRIES + 1))
     if len(found) > MOST_ENTRIES:
         raise DaboError(f"it holds over {MOST_ENTRIES:,} runs: name a smaller folder, or a list")
-    if found == [_Entry(path)]:
+    if found == [_Location(path)]:
         return
     # A folder of tables or event files may be one search, with a file for each trial.
     plain = not any(entry.study or _is_experiment(entry.path) for entry in found)
@@ -123,12 +123,12 @@ def _entries(name: str) -> Iterator[_Entry]:
         yield from found
 
 
-def _searches_in(path: Path, depth: int) -> Iterator[_Entry]:
+def _searches_in(path: Path, depth: int) -> Iterator[_Location]:
     if _is_experiment(path):
-        yield _Entry(path)
+        yield _Location(path)
     elif path.is_file():
         studies = studies_in(path)
-        yield from (_Entry(path, study) for study in (studies if len(studies) > 1 else [None]))
+        yield from (_Location(path, study) for study in (studies if len(studies) > 1 else [None]))
     elif path.is_dir():
         for inner in sorted(path.iterdir()):
             if inner.name.startswith("."):
@@ -139,7 +139,7 @@ def _searches_in(path: Path, depth: int) -> Iterator[_Entry]:
             elif depth and (_is_experiment(inner) or _holds_experiments(inner)):
                 yield from _searches_in(inner, depth - 1)
             else:
-                yield _Entry(inner)
+                yield _Location(inner)
 
 
 def _is_experiment(path: Path) -> bool:
@@ -150,7 +150,7 @@ def _holds_experiments(path: Path) -> bool:
     return any(path.glob(f"*/{FOLDER}/*.jsonl")) or any(path.glob("*/*/result.json"))
 
 
-def _is_search(entry: _Entry) -> bool:
+def _is_search(entry: _Location) -> bool:
     with suppress(DaboError, OSError):
         return bool(_read(entry.path, entry.study, SearchSettings()))
     return False

@@ -27,7 +27,7 @@ def forecast(
         str,
         typer.Argument(
             help="A CSV, JSON or Parquet file, or the logs of Ray Tune, Hugging Face, Lightning, "
-            "Ultralytics, TensorBoard, MLflow or Optuna."
+            "Ultralytics, TensorBoard, MLflow, Weights & Biases or Optuna."
         ),
     ],
     to_step: Annotated[

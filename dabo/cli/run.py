@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict
@@ -35,14 +36,20 @@ def run(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
-    """Tune a script that prints its metric. The same command again resumes."""
+    """Tune a script that logs or prints its metric. The same command again resumes."""
     if os.name != "posix":
         raise DaboError("dabo run needs Linux or macOS; on Windows, use WSL")
     if out and "://" in out:
         raise DaboError("--out must be a folder; on a cluster, one on a shared disk")
     from dabo.report.status import Status
+    from dabo.schedulers.script.files import FILES
     from dabo.schedulers.script.sweep import read_sweep
-    from dabo.schedulers.script.trainable import CHECKPOINT_VARIABLE
+    from dabo.schedulers.script.trainable import (
+        CHECKPOINT_VARIABLE,
+        USES_WANDB,
+        WANDB_FILE,
+        WANDB_VARIABLE,
+    )
     from dabo.schedulers.script.tuning import run_sweep
     from dabo.schedulers.tune import best_step
 
@@ -54,16 +61,23 @@ def run(
         typer.echo("Interrupted. The same command again resumes.", err=True)
         raise typer.Exit(_INTERRUPTED)
     if (nearest := record.nearest()) is None:
-        raise DaboError(f"no trial printed a finite {record.settings.metric}: see {folder}")
+        raise DaboError(f"no trial reported a finite {record.settings.metric}: see {folder}")
     best, trial = best_step(folder), (record.best() or nearest)[0]
     variables = f'{CHECKPOINT_VARIABLE}="$(mktemp -d)" ' if sweep.resumable else ""
+    if trial.results[-1].get(USES_WANDB):
+        variables += f"{WANDB_VARIABLE}={shlex.quote(str(folder / trial.id / WANDB_FILE))} "
+    files = folder / trial.id / FILES
+    kept = str(files) if best and any(files.glob("*")) else None
     command = sweep.command.to_paste(trial.config, folder / trial.id, variables)
     if not as_json:
-        title = "The winning command" if best else "No trial met the constraints. The nearest ran"
+        if kept:
+            print(f"\nThe files that the winner wrote are in {kept}")
+        title = "No trial met the constraints" if trial.excesses else "No result counts"
+        title = "The winning command" if best else f"{title}. The nearest ran"
         print(f"\n{title}:\n{command}")
         return
     figures = asdict(Status.of(record))
-    figures.update(command=best and command, experiment=str(folder))
+    figures.update(command=best and command, experiment=str(folder), files=kept)
     if best:
         figures["best"]["checkpoint"] = best.checkpoint and best.checkpoint.path
     print(json.dumps(figures, indent=2))

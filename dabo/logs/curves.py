@@ -12,6 +12,8 @@ from dabo.logs.log import RUN, Log, Stated
 from dabo.logs.roles import RESET, ROW
 from dabo.logs.runs import Run
 
+_ECHO = 0.02
+
 
 def split_runs(
     log: Log, metric: str | None, step: str | None, run: str | None
@@ -34,6 +36,7 @@ def split_runs(
     if not log.exact and not names.among(keys, names.RUNS):
         _refuse_unnamed_runs(log, reports, step)
     rows = _latest(log, reports, step)
+    rows = rows[~_after_training(log, rows, ids)]
 
     usable, labels = np.isfinite(steps), _labels(log, keys, ids)
     naming = names.among(keys, [*names.RUNS, "id", "name", "number", RESET])
@@ -41,7 +44,7 @@ def split_runs(
     states = [log.frame[c].groupby(ids).last().tolist() for c in log.named("status", "state")]
     (clock, began), first = settings.clock(log, ids, steps), steps[usable].min()
     values = np.where(np.isfinite(values), values, np.nan)
-    runs = []
+    runs, rates = [], settings.rates(log, ids)
     for own in np.split(rows, np.flatnonzero(np.diff(ids[rows])) + 1):
         name, index = labels[ids[own[0]]], ids[own[0]]
         config, status, planned, reason = log.stated.get(name, Stated({}))
@@ -49,7 +52,9 @@ def split_runs(
         status = status or (names.status(states[0][index]) if states else None)
         end = settings.planned(config, planned, step, first, steps[own[-1]])
         seconds = settings.seconds(clock[own], began)
-        runs.append(Run(name, config, steps[own], values[own], seconds, status, end, reason))
+        rate = None if rates is None else rates.loc[index]
+        drop = end is not None and settings.decay_is_ahead(config, rate)
+        runs.append(Run(name, config, steps[own], values[own], seconds, status, end, reason, drop))
     # Of the runs with no report, those that failed are kept: they would fail again.
     heard = {run.name for run in runs}
     for name, (config, status, *_) in log.stated.items():
@@ -108,11 +113,37 @@ def _latest(log: Log, reports: pd.DataFrame, step: str) -> np.ndarray:
     """The rows that count, by run and step. Of a step that was logged twice, the later one."""
     distinct = reports.drop_duplicates(keep="last")
     again = distinct.step[distinct.duplicated(["run", "step"])]
-    if len(again) > 0.3 * len(reports) and not (log.stated and RUN in log.frame):
+    is_named = log.stated and RUN in log.frame
+    if len(again) > 0.3 * len(reports) and not is_named and not _only_echoes(distinct):
         raise _question(log, again.index[0], f"repeats {step} {again.iloc[0]:g}, as many do")
     if len(again):
         log.notes.append(f"Steps logged twice, of which the later counts: {len(again):,}.")
     return distinct.index.to_series().groupby([distinct.run, distinct.step]).last().to_numpy()
+
+
+def _only_echoes(reports: pd.DataFrame) -> bool:
+    """Whether rows of one step differ far less than steps do, as when two ranks write them."""
+    steps = reports[np.isfinite(reports.value)].groupby(["run", "step"]).value
+    moves = steps.last().groupby("run").diff().abs().mean()
+    return bool((steps.max() - steps.min()).mean() <= _ECHO * moves)
+
+
+def _after_training(log: Log, rows: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Which `rows` are a run's closing evaluation: Lightning gives it an epoch of one step."""
+    columns = [
+        *log.named("epoch")[:1],
+        *log.named("step", "global_step", "trainer_global_step")[-1:],
+    ]
+    if len(columns) < 2:
+        return np.zeros(len(rows), bool)
+    runs = ids[rows]
+    epochs, steps = (pd.Series(log.numbers(c)[rows]).groupby(runs).diff() for c in columns)
+    is_last = np.append(np.diff(runs) != 0, True)
+    usual = steps.where(~is_last & (epochs > 0)).groupby(runs).transform("min")
+    closing = (is_last & (epochs == 1) & (steps <= 1) & (usual > 1)).to_numpy()
+    if closing.any():
+        log.notes.append(f"Evaluations after training were left out: {closing.sum():,}.")
+    return closing
 
 
 def _question(log: Log, row: int, fault: str) -> DaboError:

@@ -22,7 +22,8 @@ def files_under(folder: Path) -> list[Path]:
     """In natural order, without hidden files, Tune's checkpoints or MLflow's artifacts."""
     files: list[Path] = []
     for parent, folders, found in os.walk(folder):
-        skipped = (".", "checkpoint_", *(["artifacts"] if "meta.yaml" in found else []))
+        is_mlflows = "meta.yaml" in found or "mlruns" in Path(parent).resolve().parts[-4:-1]
+        skipped = (".", "checkpoint_", *["artifacts"] * is_mlflows)
         folders[:] = [name for name in folders if not name.startswith(skipped)]
         files += [Path(parent, name) for name in found if not name.startswith(".")]
         sizes.check(folder, files=len(files))

@@ -7,7 +7,10 @@ from typing import Any
 from dabo.errors import DaboError
 from dabo.logs import sizes
 from dabo.logs.files import as_record, read_mapping, relative
-from dabo.logs.log import Log, Records, Stated
+from dabo.logs.log import Log, Records, Scalars, Stated
+
+_MOMENT = 0.01
+"""Seconds within which the values of one report are written."""
 
 
 def read_trainer_folder(folder: Path, files: list[Path]) -> Log:
@@ -19,6 +22,26 @@ def read_trainer_folder(folder: Path, files: list[Path]) -> Log:
     sizes.check_files(folder, [file for own in newest.values() for file in own.values()])
     states = {run: max(map(read_mapping, own.values()), key=_length) for run, own in newest.items()}
     return read_trainer_states(folder, states)
+
+
+def without_closing(scalars: Scalars) -> Scalars:
+    """A tracker's copy of the history, less the Trainer's summary and the evaluations after it."""
+    summary = [reports for tag, reports in scalars.items() if tag.endswith("train_runtime")]
+    if not summary:
+        return scalars
+    trained = [
+        time for tag, own in scalars.items() if tag.endswith("learning_rate") for *_, time in own
+    ]
+
+    def closes(time: float) -> bool:
+        """After a summary, unless training has gone on since."""
+        ended = max((when for *_, when in summary[0] if when <= time), default=None)
+        return ended is not None and (
+            ended >= max(trained[-1:], default=0) or time - ended < _MOMENT
+        )
+
+    kept = {tag: [r for r in reports if not closes(r[2])] for tag, reports in scalars.items()}
+    return {tag: reports for tag, reports in kept.items() if reports}
 
 
 def _length(state: dict[str, Any]) -> int:

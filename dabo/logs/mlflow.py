@@ -10,6 +10,7 @@ from typing import Any
 from dabo.errors import DaboError
 from dabo.logs import cells, names, sizes
 from dabo.logs.files import files_under, read_mapping, read_text, relative
+from dabo.logs.huggingface import without_closing
 from dabo.logs.log import Log, Records, Scalars, Stated, by_step
 
 _STATUSES = {1: "running", 3: "finished", 4: "failed", 5: "killed"}
@@ -76,6 +77,6 @@ def _log(
                 scalars.setdefault(tag, []).append((step, value, time / 1000))
         config = {param: cells.setting(text, ".") for param, text in params}
         name = name if uses[name] == 1 else f"{name} {Path(key).name[:8]}"
-        return name, Stated(config, names.status(status)), by_step(scalars)
+        return name, Stated(config, names.status(status)), by_step(without_closing(scalars))
 
     return Log.of(source, (run(*entry) for entry in runs), place="step")

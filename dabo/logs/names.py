@@ -1,10 +1,8 @@
 """What a column's name says about its role, and the choice of one by name."""
 
-import re
-import unicodedata
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 
+from dabo._text import plain
 from dabo.errors import DaboError
 from dabo.logs.runs import Status
 
@@ -12,7 +10,8 @@ _words = str.split
 # In order of preference, where a table has several.
 STEPS = _words(
     "training_iteration epoch epochs step steps global_step trainer_global_step train_step "
-    "iteration iterations iter round episode timestep timesteps total_timesteps update batch tokens"
+    "current_steps iteration iterations iter round episode timestep timesteps total_timesteps "
+    "update batch tokens"
 )
 RUNS = _words(
     "run_id run_uuid trial_id run run_name trial trial_name trial_number config_id experiment_id "
@@ -23,6 +22,10 @@ SPLITS = _words("train training val valid validation test eval dev")
 STEP_SECONDS = _words("time_this_iter_s seconds duration step_time epoch_time step_seconds")
 CLOCKS = _words("time_total_s elapsed elapsed_time elapsed_seconds runtime wall_time")
 LEARNING_RATES = _words("lr learning_rate")
+_LENGTHS = {
+    "epoch": ("max_epochs", "num_train_epochs", "num_epochs", "n_epochs", "total_epochs", "epochs"),
+    "step": ("max_steps", "max_train_steps", "total_steps", "max_iters"),
+}
 _BOOKKEEPING = {*STEPS, *RUNS, *STEP_SECONDS, *CLOCKS} | set(
     _words(
         "time timestamp date pid hostname node_ip done should_checkpoint checkpoint_dir_name "
@@ -38,13 +41,6 @@ _STATUSES: dict[str, Status] = {
 }
 
 
-@lru_cache(maxsize=65536)
-def plain(name: str) -> str:
-    """`Val Loss`, `valLoss` and `val/loss` are all `val_loss`."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z]|ID)", "_", unicodedata.normalize("NFKC", name))
-    return "_".join(re.findall(r"[^\W_]+", spaced.casefold()))
-
-
 def status(word: object) -> Status | None:
     return _STATUSES.get(plain(str(word)))
 
@@ -53,6 +49,11 @@ def among(columns: Iterable[str], known: Sequence[str]) -> list[str]:
     """The columns that bear one of the `known` names, in that list's order."""
     found = [column for column in columns if plain(column) in known]
     return sorted(found, key=lambda column: known.index(plain(column)))
+
+
+def lengths_in(step: str) -> Sequence[str]:
+    """The settings that give a run's planned length in the unit of this column."""
+    return _LENGTHS.get(plain(step).rpartition("_")[2].removesuffix("s"), ())
 
 
 def is_bookkeeping(name: str) -> bool:

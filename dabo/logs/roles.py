@@ -109,7 +109,10 @@ def metric_column(log: Log, wanted: str | None, taken: list[str], ids: np.ndarra
 
 
 def step_column(log: Log, wanted: str | None, metric: str, ids: np.ndarray) -> str:
-    """Of several step columns, the first that tells the metric's reports apart."""
+    """Of several step columns, the first that tells the metric's reports apart.
+
+    One whose planned length is in the log comes first, and one with a prefix last.
+    """
     if wanted is not None:
         return names.choose(wanted, [*log.columns, ROW], log.source, "step")
     logged = ~np.isnan(log.numbers(metric))
@@ -118,8 +121,13 @@ def step_column(log: Log, wanted: str | None, metric: str, ids: np.ndarray) -> s
         pairs = pd.DataFrame({"run": ids, "step": log.numbers(column)})[logged]
         return len(pairs.dropna().drop_duplicates())
 
-    counts = {column: told_apart(column) for column in log.named(*names.STEPS) if column != metric}
-    best = max(counts, key=counts.__getitem__, default=None)
+    def has_length(column: str) -> bool:
+        return bool(log.named(*names.lengths_in(column)))
+
+    endings = {column.rpartition("/")[2]: column for column in reversed(log.columns)}
+    columns = log.named(*names.STEPS) or [endings[e] for e in names.among(endings, names.STEPS)]
+    counts = {column: told_apart(column) for column in columns if column != metric}
+    best = max(counts, key=lambda column: (counts[column], has_length(column)), default=None)
     if best is not None and (counts[best] or names.plain(best) in ("step", "epoch")):
         return best
     log.notes.append("No column is named like a step, so rows are counted. --step names one.")

@@ -25,6 +25,8 @@ class Run:
     """The step at which it is to end, where the log or its settings say so."""
     reason: str = ""
     """Why it was stopped, where the source says."""
+    may_drop: bool = False
+    """It has a planned end, and the log shows that its learning rate has yet to decay."""
 
     @property
     def diverged(self) -> bool:

@@ -13,10 +13,8 @@ from dabo.logs import cells, names, roles
 from dabo.logs.log import RUN, Log
 from dabo.logs.metrics import is_metric
 
-_LENGTHS = {
-    "epoch": ("max_epochs", "num_train_epochs", "num_epochs", "n_epochs", "total_epochs", "epochs"),
-    "step": ("max_steps", "max_train_steps", "total_steps", "max_iters"),
-}
+_UNDECAYED = 0.7
+"""Of its peak, the share from which a learning rate still has its decay ahead."""
 
 
 def configs(log: Log, ids: np.ndarray, usable: np.ndarray, taken: list[str]) -> list[dict]:
@@ -61,12 +59,33 @@ def _entries(name: str, value: Any) -> dict[str, Any]:
 def planned(config: dict, stated: Mapping, step: str, first: float, last: float) -> float | None:
     """The step at which a run is to end. Ten epochs counted from 0 end at 9."""
     unit = names.plain(step).rpartition("_")[2]
-    keys = names.among(map(str, config), _LENGTHS.get(unit, ()))
+    keys = names.among(map(str, config), names.lengths_in(step))
     length: Any = stated.get(step, config[keys[0]] if keys else None)
     if type(length) not in (int, float):
         return None
     end = length - (unit == "epoch" and first == 0 and step not in stated)
     return float(end) if last <= end < np.inf else None
+
+
+def rates(log: Log, ids: np.ndarray) -> pd.DataFrame | None:
+    """For each run, its latest learning rate and its highest, where the log has them."""
+    words = (
+        column
+        for column in log.columns
+        if re.search(r"(^|_)(lr|learning_rate)(_|$)", names.plain(column))
+    )
+    column = next(words, None)
+    return (
+        None if column is None else pd.Series(log.numbers(column)).groupby(ids).agg(["last", "max"])
+    )
+
+
+def decay_is_ahead(config: dict, rate: pd.Series | None) -> bool:
+    """For a run with a planned end: its rate is still high, or it has a schedule and logs none."""
+    if rate is not None and rate["max"] > 0:
+        return bool(rate["last"] >= _UNDECAYED * rate["max"])
+    schedules = (value for key, value in config.items() if "schedul" in str(key).lower())
+    return any(str(value).lower() not in ("none", "constant", "false", "") for value in schedules)
 
 
 def clock(log: Log, ids: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, float]:

@@ -7,8 +7,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from dabo._storage.study_format import is_saved_study
+from dabo._text import plain
 from dabo.errors import DaboError
 from dabo.logs import (
+    console,
     files,
     huggingface,
     layouts,
@@ -20,6 +22,7 @@ from dabo.logs import (
     tables,
     tensorboard,
     tune,
+    wandb,
 )
 from dabo.logs.curves import split_runs
 from dabo.logs.log import Log, Stated
@@ -52,8 +55,16 @@ def read_runs(
     if mode not in (None, "min", "max"):
         raise DaboError(f"--mode must be min or max, not {mode!r}")
     source = Path(re.sub(r"^sqlite:/{1,3}", "", os.fspath(path))).expanduser()
-    log = _read_folder(source, metric, study) if source.is_dir() else _read_file(source, study)
-    step, metric = step or log.stored.get("step"), metric or log.stored.get("metric")
+    log = (
+        _read_folder(source, metric, study)
+        if source.is_dir()
+        else _read_file(source, metric, study)
+    )
+    step, stored = step or log.stored.get("step"), log.stored.get("metric")
+    if not metric or (
+        stored and plain(stored.rpartition("/")[2]) == plain(metric) and metric not in log.columns
+    ):
+        metric = stored
     metric = layouts.make_long(log, metric, step, run, study)
     runs, metric, step = split_runs(log, metric, step, run)
     if mode is None and log.stored.get("metric", metric) == metric:
@@ -95,6 +106,12 @@ def _read_folder(folder: Path, metric: str | None, study: str | None) -> Log:
     events = [file for file in found if "tfevents" in file.name]
     if results := named("result.json", beside="params.json"):
         return tune.read_tune(folder, results, study)
+    if runs := [file for file in found if file.suffix == ".wandb"]:
+        return wandb.read_wandb(folder, runs, study)
+    # From MLflow 3 on, `mlruns` holds only artifacts.
+    beside = folder.resolve().parent if folder.resolve().name == "mlruns" else folder
+    if (database := beside / "mlflow.db").is_file() and not named("meta.yaml", "metrics"):
+        return _read_file(database, metric, study)
     # The Trainer writes events too, where `eval_loss` is `eval/loss`.
     if (states := named("trainer_state.json")) and not (events and "/" in (metric or "")):
         return huggingface.read_trainer_folder(folder, states)
@@ -105,12 +122,13 @@ def _read_folder(folder: Path, metric: str | None, study: str | None) -> Log:
     if runs := [f for f in named("meta.yaml", "metrics") if "models" not in f.parts[-3:-2]]:
         return mlflow.read_mlruns(folder, runs, study)
     raise DaboError(
-        f"{folder} holds no Ray Tune trials, Trainer states, TensorBoard events, MLflow runs, or "
-        "CSV, JSON Lines or Parquet files. For a database or a JSON file, name the file itself"
+        f"{folder} holds no Ray Tune trials, Trainer states, TensorBoard events, MLflow or W&B "
+        "runs, or CSV, JSON Lines or Parquet files. For a database or a JSON file, name the "
+        "file itself"
     )
 
 
-def _read_file(path: Path, study: str | None) -> Log:
+def _read_file(path: Path, metric: str | None, study: str | None) -> Log:
     if not path.is_file():
         raise DaboError(f"there is no file or folder {path}")
     sizes.check_files(path, [path])
@@ -128,6 +146,10 @@ def _read_file(path: Path, study: str | None) -> Log:
         return saved_study.read_study(path)
     if "tfevents" in path.name:
         return tensorboard.read_tensorboard(path.parent, [path])
+    if path.suffix == ".wandb":
+        return wandb.read_wandb(path, [path], study)
+    if console.is_console(path):
+        return console.read_console(path, files.read_text(path), metric)
     log = tables.read_table(path)
     if tables.has_settings(path):
         log.stated[path.stem] = Stated(files.config_in(path.parent))

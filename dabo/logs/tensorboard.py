@@ -6,19 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from google.protobuf.message import DecodeError
-from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 from tensorboard.util.tensor_util import make_ndarray
 
 from dabo.errors import DaboError
 from dabo.logs import names, sizes
 from dabo.logs.files import config_in, relative
+from dabo.logs.huggingface import without_closing
 from dabo.logs.log import Log, Scalars, Stated, by_step
 
 # A record is its length, a checksum, the event and another checksum. TensorBoard's own reader
 # works out those checksums in pure Python, over images too, which takes minutes on a large log.
 _HEADER = struct.Struct("<QI")
 _CHECKSUM_BYTES = 4
+_TRAINING = ("train", "training", "learn")
 
 
 def read_tensorboard(folder: Path, files: list[Path]) -> Log:
@@ -26,8 +28,11 @@ def read_tensorboard(folder: Path, files: list[Path]) -> Log:
     writers = {file.parent for file in files}
     runs: dict[Path, tuple[Scalars, dict[str, Any]]] = {}
     sessions = []
+    read: dict[Path, tuple[Scalars, dict[str, Any]]] = {}
     for file in files:
-        scalars, config = _read(file)
+        earlier = [scalars for other, (scalars, _) in read.items() if other.parent == file.parent]
+        read[file] = _read(file, earlier)
+    for file, (scalars, config) in read.items():
         if config and all(len(reports) == 1 for reports in scalars.values()):
             sessions.append((file.parent, scalars, config))
             continue
@@ -46,11 +51,18 @@ def read_tensorboard(folder: Path, files: list[Path]) -> Log:
             curves.setdefault(tag, []).extend(scalars[tag])
     containers = {run.parent for run in runs}
     logged = (
-        (relative(run, folder), Stated(config | config_in(run)), by_step(curves))
+        (relative(run, folder), Stated(config | config_in(run)), by_step(without_closing(curves)))
         for run, (curves, config) in runs.items()
         if curves or run not in containers
     )
-    return Log.of(folder, logged, place="step")
+    # Where the splits have one and the same tag, it is the held-out one that counts.
+    splits = [
+        tag.partition("/") for tag in sorted({t for curves, _ in runs.values() for t in curves})
+    ]
+    held_out = ["".join(tag) for tag in splits if tag[0] not in _TRAINING]
+    alike = len(splits) == 2 and splits[0][2] == splits[1][2] and len(held_out) == 1
+    is_split = alike and {tag[0] for tag in splits} <= {each.name for each in writers}
+    return Log.of(folder, logged, place="step", stored={"metric": held_out[0]} if is_split else {})
 
 
 def _place(own: Path, tags: list[str], top: Path, writers: set[Path]) -> tuple[Path, str, str]:
@@ -60,17 +72,22 @@ def _place(own: Path, tags: list[str], top: Path, writers: set[Path]) -> tuple[P
         below, start = names.plain(relative(own, parent)), f"{names.plain(tags[0])}_"
         if parent in writers and below.startswith(start):
             return parent, "", f"/{below.removeprefix(start)}"
-    # Keras has a writer for each split, as many scripts do. A lone `test` is a run's name.
-    split = own.name in names.SPLITS and own.with_name("train") in writers
+    # Keras and CatBoost have a writer for each split, as many scripts do.
+    # A lone `test` is a run's name.
+    is_named = own.name.rstrip("0123456789") in (*names.SPLITS, *_TRAINING)
+    split = is_named and any(own.with_name(name) in writers for name in _TRAINING)
     if own != top and (split or own.name == "validation"):
         return own.parent, f"{own.name}/", ""
     return own, "", ""
 
 
-def _read(path: Path) -> tuple[Scalars, dict[str, Any]]:
+def _read(path: Path, earlier: list[Scalars]) -> tuple[Scalars, dict[str, Any]]:
     scalars: Scalars = {}
     config: dict[str, Any] = {}
     for event in _events(path):
+        if event.session_log.status == SessionLog.START:  # a restart, which voids later steps
+            for reports in (reports for each in (*earlier, scalars) for reports in each.values()):
+                reports[:] = [report for report in reports if report[0] < event.step]
         for value in event.summary.value:
             if (plugin := value.metadata.plugin_data).plugin_name == "hparams":
                 stored = HParamsPluginData.FromString(plugin.content).session_start_info.hparams

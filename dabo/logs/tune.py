@@ -25,6 +25,9 @@ def read_tune(folder: Path, results: list[Path], study: str | None) -> Log:
 
     log = Log.of(experiment, map(trial, results), notes=notes)
     log.frame = log.frame.drop(columns="config", errors="ignore")
+    # Tune writes the text "null" for NumPy's NaN.
+    for column in log.frame.columns[log.frame.eq("null").any()]:
+        log.frame[column] = log.frame[column].astype(object).replace("null", DIVERGED)
     # RLlib reports NaN while no episode has ended.
     episodes = log.frame.filter(regex=r"episode_(reward|return|len)_")
     log.frame[episodes.columns] = episodes.mask(episodes == DIVERGED)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dabo._history.luck import report_noise, without_luck
+from dabo._history.luck import level_around, report_noise
 from dabo.record import Record, TrialRecord
 
 _ASHA_REDUCTION, _ASHA_TRIALS = 4, 10_000
@@ -63,7 +63,7 @@ def noise(record: Record, trial: TrialRecord, step: int) -> Noise | None:
     losses, place = record.sign * trial.curve[finite], int(finite[: trial.steps.index(step)].sum())
     if not (deviation := report_noise(losses, place)):
         return None
-    return Noise(deviation, record.sign * float(without_luck(losses, deviation)[place]))
+    return Noise(deviation, record.sign * level_around(losses, place, deviation))
 
 
 def asha_steps(samples: int, length: int, first_rung: int = 1) -> int:

@@ -24,7 +24,7 @@ _QUANTILES = (0.05, 0.5, 0.95)
 class RunForecast:
     run: Run
     to_step: float
-    state: Literal["forecast", "reached", "diverged", "too few points"]
+    state: Literal["forecast", "reached", "diverged", "failed", "too few points"]
     low: float | None = None
     expected: float | None = None
     """The median forecast at `to_step`, or the value there if the run has reached it."""
@@ -59,13 +59,14 @@ class RunForecasts:
             self.notes.append(f"{runs.metric} is taken to be at most {self._bounds[1]:g}.")
 
     def _usual_target(self) -> float:
-        alive = [run for run in self.runs.runs if not _has_diverged(run)]
-        ends = [float(run.steps[-1]) for run in alive] or [1.0]
+        started = [run for run in self.runs.runs if len(run.steps)]
+        alive = [run for run in started if not _has_diverged(run)]
+        ends = [float(run.steps[-1]) for run in alive or started]
         if plans := [float(run.planned) for run in alive if run.planned]:
             target, why = max(plans + ends), "the planned length"
             if min(plans) < target:
                 why = "or for a run's planned length where that is shorter"
-        elif min(ends) < max(ends):
+        elif min(ends) < max(ends) or not alive:
             target, why = max(ends), "as far as the longest run has come"
         else:
             # Counted from 0, ten epochs end at 9 and twenty at 19.
@@ -86,8 +87,12 @@ class RunForecasts:
                 yield settled
             else:
                 going.append(run)
-        for start in range(0, len(going), _RUNS_A_BATCH):
-            batch = going[start : start + _RUNS_A_BATCH]
+        kinds = ([run for run in going if run.may_drop == kind] for kind in (False, True))
+        for batch in (
+            own[at : at + _RUNS_A_BATCH]
+            for own in kinds
+            for at in range(0, len(own), _RUNS_A_BATCH)
+        ):
             targets = [self._target(run) for run in batch]
             ends, bests = (self._extrapolate(batch, targets, best) for best in (False, True))
             for run, target, end, best in zip(batch, targets, ends, bests, strict=True):
@@ -106,6 +111,8 @@ class RunForecasts:
     def _settled(self, run: Run) -> RunForecast | None:
         """The run's row, if there is nothing to forecast or nothing to forecast from."""
         target = self._target(run)
+        if not len(run.steps):
+            return RunForecast(run, target, "failed")
         if not _has_diverged(run) and run.steps[-1] < target:
             enough = np.isfinite(run.values).sum() >= FEWEST_POINTS
             return None if enough else RunForecast(run, target, "too few points")
@@ -120,7 +127,9 @@ class RunForecasts:
         curves = [run.values[::stride][::-1] for run, stride in zip(runs, strides, strict=True)]
         steps = [run.steps[::stride][::-1] for run, stride in zip(runs, strides, strict=True)]
         options = {"mode": self.runs.mode, "bounds": self._bounds, "model": self._model}
-        return extrapolate(curves, to_step, steps=steps, best=best, **options)
+        return extrapolate(
+            curves, to_step, steps=steps, best=best, may_drop=runs[0].may_drop, **options
+        )
 
 
 def _has_diverged(run: Run) -> bool:

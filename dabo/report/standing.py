@@ -48,7 +48,7 @@ def constraint_figures(record: Record) -> Figures | None:
 def metrics_at(record: Record, trial: TrialRecord, step: int) -> dict[str, float | None]:
     """None for one that it has given no finite value of."""
     known = {name: value for name, value in trial.metrics_at(step).items() if math.isfinite(value)}
-    return {name: known.get(name) for name in sorted(record.tracked)}
+    return {name: known.get(name) for name in record.tracked}
 
 
 def listed(metrics: dict[str, float | None]) -> str:

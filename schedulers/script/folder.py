@@ -1,6 +1,7 @@
 """A sweep's experiment folder: one run at a time, and only of the sweep that began there."""
 
 import fcntl
+import hashlib
 import json
 import time
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from dabo.record import FOLDER, DamagedRecordError, read_record
 from dabo.schedulers.script.process import GRACE_SECONDS
 from dabo.schedulers.script.trainable import LOCK_FILE
 
-_SWEEP_FILE = "sweep.json"
+_SWEEP_FILE, _SCRIPT_FILE = "sweep.json", ".script"
 
 
 @contextmanager
@@ -22,7 +23,8 @@ def claimed(folder: Path, identity: dict[str, Any]) -> Iterator[bool]:
     """Yields whether there is a run to go on with. Waits for the last scripts before and after."""
     stored = folder / _SWEEP_FILE
     has_run = any(folder.glob("experiment_state-*.json")) or any(folder.glob(f"{FOLDER}/*.jsonl"))
-    if folder.is_file() or (has_run and not stored.exists()):
+    foreign = stored.exists() and not (has_run or (folder / LOCK_FILE).exists())
+    if folder.is_file() or foreign or (has_run and not stored.exists()):
         raise DaboError(f"{folder} holds something other than a sweep: give another --out")
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / LOCK_FILE).open("a+") as lock:
@@ -39,6 +41,15 @@ def claimed(folder: Path, identity: dict[str, Any]) -> Iterator[bool]:
             yield resumes
         finally:
             _wait_until_alone(lock)
+
+
+def script_has_changed(folder: Path, program: Path | None) -> bool:
+    """Since the last run in this folder."""
+    stored = folder / _SCRIPT_FILE
+    digest = hashlib.sha256(program.read_bytes()).hexdigest() if program else ""
+    changed = stored.exists() and stored.read_text() != digest
+    stored.write_text(digest)
+    return changed
 
 
 def _wait_until_alone(lock: IO[str]) -> bool:
@@ -69,6 +80,7 @@ def _check_unchanged(stored: Path, identity: dict[str, Any]) -> None:
         before = dict(json.loads(stored.read_bytes()))
     except (ValueError, TypeError):
         raise DaboError(f"{stored} is damaged: give another --out") from None
+    before.setdefault("script", now["script"])  # a folder of version 2 does not name it
     if changed := [key for key in before | now if before.get(key) != now.get(key)]:
         raise DaboError(
             f"the sweep's {', '.join(changed)} changed since the run in {stored.parent} began: "

@@ -8,7 +8,7 @@ import numpy as np
 from ray import tune
 from scipy import stats
 
-from dabo._space.domains import MOST_GRID_CELLS, is_number
+from dabo._space.domains import is_number
 from dabo.errors import DaboError
 
 _RANGE, _NORMAL = {"min": None, "max": None}, {"mu": 0, "sigma": 1}
@@ -40,7 +40,9 @@ _LARGEST_INTEGER = 2**62
 
 
 class SweepSpace:
-    def __init__(self, parameters: Any, *, grid: bool) -> None:
+    def __init__(self, parameters: Any, *, grid: bool, counting: bool = False) -> None:
+        """`counting` only finds a grid's `cells`, and lists no range of numbers."""
+        self.cells, self._counting = 1, counting
         self.ignored: list[str] = []
         self.notes: list[str] = []
         self.varied: list[tuple[str, ...]] = []
@@ -75,7 +77,12 @@ class SweepSpace:
             raise DaboError(f"parameter {name!r} reaches numbers that are too large") from None
         except DaboError as error:
             raise DaboError(f"parameter {name!r} {error}") from None
-        if isinstance(domain, list):
+        if isinstance(domain, range):
+            self.cells *= domain.stop
+        elif isinstance(domain, list):
+            if self._grid or (kind in _OTHERS and "probabilities" not in spec):
+                domain = list({repr(option): option for option in domain}.values())
+            self.cells *= len(domain)
             if all(repr(option) == repr(domain[0]) for option in domain):
                 return domain[0]
             domain = tune.grid_search(domain) if self._grid else tune.choice(domain)
@@ -117,6 +124,11 @@ class SweepSpace:
                 )
         if log and low <= 0:
             raise DaboError("is logarithmic, so its values must be above 0")
+        if self._grid and kind == "q_uniform" and q:  # as in W&B: from `min`, and short of `max`
+            count = max(1, math.ceil(round((high - low) / q, 9)))
+            exact = isinstance(low, int) and isinstance(q, int)
+            values = (low + n * q if exact else float(f"{low + n * q:.12g}") for n in range(count))
+            return range(count) if self._counting else list(values)
         if q:
             return self._multiples(low, high, q, log)
         return (
@@ -128,7 +140,9 @@ class SweepSpace:
         first = max(first, 1) if log else first
         if first > last:
             raise DaboError(f"has no multiple of {q} from {low} to {high}")
-        if first == last or (self._grid and last - first < MOST_GRID_CELLS):
+        if self._counting:
+            return range(last - first + 1)
+        if first == last or self._grid:
             return [_multiple(count, q) for count in range(first, last + 1)]
         low, high = _multiple(first, q), _multiple(last, q)
         if isinstance(q, float):

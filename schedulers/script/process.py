@@ -2,12 +2,14 @@
 
 import subprocess
 import sys
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing import Pipe
 from pathlib import Path
 
-from dabo.schedulers.script.output import Metrics, OutputReader
+from dabo._printed import Metrics
+from dabo.schedulers.script.listener import Listener
 
 GRACE_SECONDS = 5.0
 """From SIGTERM to SIGKILL. At the end of a run, Tune waits ten seconds for a trial to stop."""
@@ -22,13 +24,22 @@ class Launch:
     command: list[str]
     folder: Path
     environment: dict[str, str]
-    reader: OutputReader
+    listener: Listener
     log: Path
     lock: Path
     """Held, shared, until every process of the script is gone."""
     exact: bool = False
     """Whether the script must get no further than the line that it prints."""
     grace_seconds: float = GRACE_SECONDS
+    shown: str | None = None
+    """The command as the log is to show it."""
+
+
+class Reports(list[Metrics]):
+    """With what else the script has let on so far."""
+
+    notes: Sequence[str] = ()
+    trackers: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -36,6 +47,9 @@ class Exit:
     code: int
     """Minus the signal, if one ended the script."""
     last_lines: list[str]
+    names_seen: Sequence[str] = ()
+    fault: str | None = None
+    """Why the script was ended: its metric could not be read for sure."""
 
 
 class ScriptProcess:
@@ -54,14 +68,14 @@ class ScriptProcess:
             )
         self._connection.send(launch)
 
-    def wait(self, seconds: float | None) -> None:
-        """Let it run to its next report or its end, and wait this long at most."""
+    def wait(self, seconds: float | None) -> bool:
+        """Let it run to its next report or its end. False if that takes longer than this."""
         if not self._asked:
             self._connection.send("go on")
             self._asked = True
-        self._connection.poll(seconds)
+        return self._connection.poll(seconds)
 
-    def advance(self) -> list[Metrics] | Exit:
+    def advance(self) -> Reports | Exit:
         """Every report up to the point at which it is now held, or else how it ended."""
         self.wait(None)
         self._asked = False

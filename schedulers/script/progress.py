@@ -15,8 +15,10 @@ from dabo.errors import DaboError
 from dabo.schedulers.script.trainable import (
     CHECKPOINT_VARIABLE,
     LOG_FILE,
+    NOTES,
     SAVED_FILES,
     ScriptError,
+    UnheardScriptError,
 )
 from dabo.schedulers.tune import DABOScheduler
 
@@ -35,6 +37,7 @@ class SweepProgress(Callback):
         self._started: dict[str, Trial] = {}
         self._began, self._printed = time.monotonic(), -float("inf")
         self._notes: set[str] = set()
+        self._unheard: str | None = None
 
     def on_trial_start(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
         self._started.setdefault(trial.trial_id, trial)
@@ -42,10 +45,12 @@ class SweepProgress(Callback):
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Trial, result: dict[str, Any], **info: Any
     ) -> None:
+        for note in result.get(NOTES, "").splitlines():
+            self._note(note)
         if result.get(SAVED_FILES) == 0:
             self._note(
                 f"the script is resumable, but reported with nothing in ${CHECKPOINT_VARIABLE}: "
-                "it must save first, and then print"
+                "it must save first, and then report"
             )
         if (now := time.monotonic()) - self._printed >= _SECONDS_BETWEEN_LINES:
             self._printed, record = now, self._scheduler.record
@@ -62,8 +67,8 @@ class SweepProgress(Callback):
             for known in self._scheduler.record.trials
         ):
             self._note(
-                "a trial ended at its first report, so it could not be stopped early: print the "
-                "metric on a new line at each step"
+                "a trial ended at its first report, so it could not be stopped early: log or "
+                "print the metric at each step"
             )
 
     def _note(self, text: str) -> None:
@@ -76,6 +81,9 @@ class SweepProgress(Callback):
         error = Path(str(trial.error_file)).read_text(errors="replace").strip()
         _, ours, message = error.partition(f"{ScriptError.__name__}: ")
         cause, *lines = message.splitlines() if ours else ["failed", *error.splitlines()[-3:]]
+        heard = self._scheduler.record.reporters and cause.startswith("ended without")
+        if UnheardScriptError.__name__ in error and not heard:
+            self._unheard = self._unheard or f"the script {cause}"
         say(
             f"Trial {trial.trial_id} {cause}. Its output is in {Path(str(trial.path), LOG_FILE)}",
             *(f"  | {line[:_WIDEST]}" for line in lines),
@@ -83,6 +91,8 @@ class SweepProgress(Callback):
 
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
         # Tune would wrap an error that came from `on_trial_error` in a traceback.
+        if self._unheard:
+            raise DaboError(self._unheard)
         if self._always_fails():
             raise DaboError(
                 f"the first {FAILURES_TO_GIVE_UP} trials or more all failed, so the sweep ends "

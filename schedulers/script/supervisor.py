@@ -12,16 +12,20 @@ import shlex
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import psutil
 
-from dabo.schedulers.script.output import Metrics
-from dabo.schedulers.script.process import Exit, Launch
+from dabo._printed import Metrics
+from dabo.errors import DaboError
+from dabo.schedulers.script.listener import TRACKERS
+from dabo.schedulers.script.process import Exit, Launch, Reports
 
 _LINUX = sys.platform == "linux"
 _PR_SET_CHILD_SUBREAPER = 36
@@ -30,7 +34,7 @@ _CANNOT_START = 127
 
 
 class Supervisor:
-    def __init__(self, launch: Launch, connection: Connection, log: BinaryIO) -> None:
+    def __init__(self, launch: Launch, connection: Connection, log: BinaryIO, pipe: str) -> None:
         self._launch, self._connection, self._log = launch, connection, log
         self._exact = launch.exact and _LINUX
         self._code: int | None = None
@@ -41,11 +45,15 @@ class Supervisor:
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         (out, out_end), (err, err_end) = os.pipe(), os.pipe()
         self._streams = [out, err]
-        log.write(os.fsencode(f"$ {shlex.join(launch.command)}\n"))
+        self._fault: str | None = None
+        os.mkfifo(pipe, 0o600)
+        self._trackers = os.open(pipe, os.O_RDWR)  # so that it stays open between writers
+        log.write(os.fsencode(f"$ {launch.shown or shlex.join(launch.command)}\n"))
+        environment = launch.environment | {"PYTHONUNBUFFERED": "1", "PWD": str(launch.folder)}
         self._script = subprocess.Popen(
             launch.command,
             cwd=launch.folder,
-            env=launch.environment | {"PYTHONUNBUFFERED": "1", "PWD": str(launch.folder)},
+            env=environment | launch.listener.environment(pipe, environment.get("PYTHONPATH")),
             stdout=out_end,
             stderr=err_end,
             start_new_session=True,
@@ -54,10 +62,15 @@ class Supervisor:
         os.close(out_end)
         os.close(err_end)
 
+    @property
+    def _inputs(self) -> list[int]:
+        """The trackers' first: where both have a step's value, theirs counts."""
+        return [self._trackers, *self._streams]
+
     def _prepare_streams(self) -> None:
         """If `exact`, the kernel stops the script inside each write. A signal sent once the line
         has been read could find a quick script halfway through saving its next step."""
-        for stream in self._streams if _LINUX else []:
+        for stream in self._inputs if _LINUX else []:
             with suppress(OSError):  # a stop cuts short a write that does not fit
                 fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
             if self._exact:
@@ -65,30 +78,40 @@ class Supervisor:
                 fcntl.fcntl(stream, fcntl.F_SETSIG, signal.SIGSTOP)
                 fcntl.fcntl(stream, fcntl.F_SETFL, os.O_ASYNC)
 
-    def advance(self) -> list[Metrics] | Exit:
+    def advance(self) -> Reports | Exit:
         if self._held:
             self._signal(signal.SIGCONT, self._held)
-        while not self._reports and self._code is None:
-            watched: list[Any] = [*self._streams, self._signals, self._connection]
+        while not (self._reports or self._fault) and self._code is None:
+            watched: list[Any] = [*self._inputs, self._signals, self._connection]
             ready, _, _ = select.select(watched, [], [], 1)
             if self._connection in ready:
                 raise EOFError
             stopped = self._read(0)
             if self._exact and (stopped or not ready) and not self._reports:
                 self._signal(signal.SIGCONT, [])
-        if self._code is None:
+        if self._code is None and not self._fault:
             self._signal(signal.SIGSTOP, [])
             self._held = _descendants()
             self._signal(signal.SIGSTOP, self._held)
             self._read(0)
         else:
             self.stop()
-            self._reports += self._launch.reader.close()
-        reports, self._reports = self._reports, []
-        return reports or Exit(self._code or 0, list(self._launch.reader.last_lines))
+            self._hear(self._launch.listener.close)
+        reports, listener, self._reports = Reports(self._reports), self._launch.listener, []
+        reports.notes, reports.trackers = listener.notes, listener.trackers
+        if reports and not self._fault:
+            return reports
+        last_lines = list(listener.printed.last_lines)
+        return Exit(self._code or 0, last_lines, listener.names_seen, self._fault)
+
+    def _hear(self, read: Callable[..., list[Metrics]], *arguments: Any) -> None:
+        try:
+            self._reports += read(*arguments)
+        except DaboError as error:
+            self._fault = self._fault or str(error)
 
     def stop(self) -> None:
-        for stream in self._streams:
+        for stream in self._inputs:
             fcntl.fcntl(stream, fcntl.F_SETFL, 0)
         if self._code is not None:  # a `tee` may still hold its last lines
             self._signal(signal.SIGCONT, [])
@@ -110,7 +133,7 @@ class Supervisor:
 
     def _read(self, seconds: float) -> bool:
         """Returns whether a child was stopped, in which case all that it wrote has been read."""
-        if self._signals in select.select([*self._streams, self._signals], [], [], seconds)[0]:
+        if self._signals in select.select([*self._inputs, self._signals], [], [], seconds)[0]:
             os.read(self._signals, _PIPE_BYTES)
         stopped = False
         with suppress(ChildProcessError):
@@ -119,11 +142,14 @@ class Supervisor:
                     stopped = True
                 elif event[0] == self._script.pid:
                     self._code = os.waitstatus_to_exitcode(event[1])
-        for stream in select.select(self._streams, [], [], 0)[0]:
-            if data := os.read(stream, _PIPE_BYTES):
+        for stream in select.select(self._inputs, [], [], 0)[0]:
+            data = os.read(stream, _PIPE_BYTES)
+            if stream == self._trackers:
+                self._hear(self._launch.listener.feed, TRACKERS, data)
+            elif data:
                 with suppress(OSError):  # a full disk must not keep the script from being ended
                     self._log.write(data)
-                self._reports += self._launch.reader.feed(stream, data)
+                self._hear(self._launch.listener.feed, stream, data)
             else:
                 self._streams.remove(stream)
         return stopped
@@ -139,7 +165,16 @@ class Supervisor:
 
 
 def _descendants() -> list[psutil.Process]:
-    return psutil.Process().children(recursive=True)
+    """Linux lists them, where psutil would look at every process of the machine at each report."""
+    if not Path(f"/proc/self/task/{os.getpid()}/children").exists():
+        return psutil.Process().children(recursive=True)
+    pids, found = [os.getpid()], []
+    for pid in pids:
+        with suppress(OSError, psutil.Error):
+            for thread in os.listdir(f"/proc/{pid}/task"):  # noqa: PTH208
+                pids += map(int, Path(f"/proc/{pid}/task/{thread}/children").read_bytes().split())
+            found.append(psutil.Process(pid))
+    return found[1:]
 
 
 def _supervise(connection: Connection) -> None:
@@ -152,11 +187,15 @@ def _supervise(connection: Connection) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     if not connection.recv():
         return
-    with launch.lock.open("a+") as lock, launch.log.open("ab", buffering=0) as log:
+    with (
+        launch.lock.open("a+") as lock,
+        launch.log.open("ab", buffering=0) as log,
+        tempfile.TemporaryDirectory(prefix="dabo-") as scratch,
+    ):
         with suppress(OSError):  # not every file system has locks
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
         try:
-            supervisor = Supervisor(launch, connection, log)
+            supervisor = Supervisor(launch, connection, log, f"{scratch}/reports")
         except (OSError, ValueError) as error:
             connection.send(Exit(_CANNOT_START, [str(error)]))
             return

@@ -1,7 +1,6 @@
 """A sweep file: Weights & Biases' format, with DABO's settings under `dabo`."""
 
 import json
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,11 +8,13 @@ from typing import Any
 import numpy as np
 import yaml
 
-from dabo._history.settings import own_length
+from dabo._history.repeats import has_key
+from dabo._history.settings import checked_repeat, own_length
 from dabo._space.baseline import checked_baseline, completed
-from dabo._space.domains import is_number
+from dabo._space.domains import MOST_GRID_CELLS, is_number
 from dabo._space.space import Space
 from dabo.errors import DaboError, whole_number
+from dabo.schedulers.script import sweep_yaml
 from dabo.schedulers.script.command import Command
 from dabo.schedulers.script.parameters import SweepSpace
 from dabo.schedulers.tune.settings import require_positive
@@ -23,20 +24,11 @@ _GOALS = {"minimize": "min", "maximize": "max"}
 _FOR_SCHEDULER = (
     *("max_t", "budget", "time_attr", "grace_period", "baseline", "constraints"),
     *("thoroughness", "log_scale", "bounds", "warm_start", "seed"),
+    *("score", "repeat", "objectives", "trial_timeout_s"),
 )
 _SETTINGS = (*_FOR_SCHEDULER, "resources", "resumable")
-
-
-class _SweepLoader(yaml.SafeLoader):
-    """YAML 1.1 takes `1e-5` for text, and `2024-01-01` for a date."""
-
-
-_SweepLoader.add_implicit_resolver(
-    "tag:yaml.org,2002:float",
-    re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d{1,2}$"),
-    list("-+.0123456789"),
-)
-_SweepLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+_MAY_CHANGE = ("budget", "trial_timeout_s")
+_SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 
 
 @dataclass(frozen=True)
@@ -57,7 +49,7 @@ class Sweep:
 
 def read_sweep(path: Path) -> Sweep:
     try:
-        data = yaml.load(path.read_bytes(), _SweepLoader)
+        data = sweep_yaml.load(path.read_bytes())
         return _parse(data, path.parent)
     except OSError as error:
         raise DaboError(f"cannot read {path}: {error.strerror}") from None
@@ -80,25 +72,26 @@ def _parse(data: Any, folder: Path) -> Sweep:
     metric, mode = _objective(data.get("metric"))
     settings = _settings(data.get("dabo"))
     command = Command.parse(data.get("command"), data.get("program"), folder)
+    command.variables()
     space, samples = _search(data)
     _check_against(Space(space.config), settings)
     used = (*_KEYS, "method") if data.get("method") == "grid" else _KEYS
     ignored = [str(key) for key in data if key not in used]
-    ignored += [f"metric.{key}" for key in data["metric"] if key not in ("name", "goal")]
+    ignored += [f"metric.{key}" for key in data["metric"] if key not in ("name", "goal", "target")]
     ignored += space.ignored
     notes = [f"ignoring {', '.join(ignored)}"] if ignored else []
     identity = {key: data[key] for key in used if key in data and key != "dabo"}
-    identity |= {f"dabo.{key}": value for key, value in settings.items() if key != "budget"}
+    identity |= {f"dabo.{key}": value for key, value in settings.items() if key not in _MAY_CHANGE}
     return Sweep(
         command,
         space,
         samples,
-        {"metric": metric, "mode": mode}
+        {"metric": metric, "mode": mode, "goal": data["metric"].get("target")}
         | {k: settings[k] for k in _FOR_SCHEDULER if k in settings},
         _resources(settings.get("resources", {})),
         settings.get("resumable", False),
         notes + space.notes,
-        identity | {"metric": [metric, mode]},
+        identity | {"metric": [metric, mode], "script": str(command.program() or command.folder)},
     )
 
 
@@ -122,6 +115,8 @@ def _settings(settings: Any) -> dict[str, Any]:
     for key in settings:
         if key not in _SETTINGS:
             raise DaboError(f"dabo.{key} is no setting: there are {', '.join(_SETTINGS)}")
+    for key in {"resumable", "log_scale"} & settings.keys():
+        settings[key] = _SWITCHES.get(str(settings[key]).lower(), settings[key])
     if not isinstance(settings.get("resumable", False), bool):
         raise DaboError(f"dabo.resumable must be true or false, not {settings['resumable']!r}")
     if "seed" in settings:
@@ -132,7 +127,11 @@ def _settings(settings: Any) -> dict[str, Any]:
 def _check_against(space: Space, settings: dict[str, Any]) -> None:
     """What the scheduler would refuse only once Ray is up."""
     baseline = checked_baseline(settings.get("baseline")) or {}
-    sample = completed(baseline, space.perturb(baseline, np.random.default_rng(0), 0))
+    sample = completed(baseline, space.around(baseline, np.random.default_rng(0)))
+    if (repeat := checked_repeat(settings.get("repeat"))) and has_key(sample, repeat[0]):
+        raise DaboError(
+            f"dabo.repeat gives each trial its {repeat[0]!r}: take it out of parameters"
+        )
     if isinstance(max_t := settings.get("max_t"), str) and not max_t.isdigit():
         require_positive(f"{max_t}, which is max_t,", own_length(max_t, sample) or 0)
 
@@ -142,15 +141,19 @@ def _search(data: dict[str, Any]) -> tuple[SweepSpace, int]:
     if method not in (None, "grid", "random", "bayes"):
         raise DaboError(f"method must be grid, random or bayes, not {method!r}")
     cap = None if cap is None else whole_number("run_cap", cap)
-    space = SweepSpace(data.get("parameters"), grid=method == "grid")
-    parsed = Space(space.config)
-    size = parsed.size
-    if method == "grid" and size:
+    if method == "grid":
+        size = SweepSpace(data.get("parameters"), grid=True, counting=True).cells
         if cap is None or size <= cap:
-            parsed.grid()  # refuses one that is too large
-            return space, 1
-        space = SweepSpace(data["parameters"], grid=False)
+            if size > MOST_GRID_CELLS:
+                raise DaboError(
+                    f"the grid has {size:,} cells, over the limit of {MOST_GRID_CELLS:,}: "
+                    "set run_cap, or use `method: bayes`"
+                )
+            return SweepSpace(data["parameters"], grid=True), 1
+    space = SweepSpace(data.get("parameters"), grid=False)
+    if method == "grid":
         space.notes.append(f"run_cap allows {cap} of the grid's {size:,} cells: DABO chooses which")
+    size = Space(space.config).size or 0
     if cap is None:
         return space, 1 if size == 1 else -1
     return space, min(cap, size or cap)

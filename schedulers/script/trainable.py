@@ -1,22 +1,27 @@
-"""A script as a Tune trainable: one step is one report that it prints."""
+"""A script as a Tune trainable: one step is one report that it prints or logs."""
 
 import json
 import os
 import shutil
 import signal
+import sys
 import tempfile
+from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import yaml
 from ray.tune import Trainable
 from ray.tune.result import RESULT_DUPLICATE, TIME_TOTAL_S, TRAINING_ITERATION
 
 from dabo._history.events import Config
 from dabo._history.settings import own_length
+from dabo._printed import Metrics
 from dabo.schedulers.script.command import ARGUMENTS_FILE, Command
-from dabo.schedulers.script.output import Metrics, OutputReader
-from dabo.schedulers.script.process import GRACE_SECONDS, Exit, Launch, ScriptProcess
+from dabo.schedulers.script.files import FILES, TrialFiles
+from dabo.schedulers.script.listener import Listener
+from dabo.schedulers.script.process import Exit, Launch, ScriptProcess
 
 CHECKPOINT_VARIABLE = "DABO_CHECKPOINT_DIR"
 LOG_FILE, LOCK_FILE = "output.log", ".lock"
@@ -24,12 +29,17 @@ SAVED_FILES = "saved_files"
 """In the reports of a resumable script: how many entries its checkpoint has."""
 _UNREPORTED = ".unreported.json"
 _COUNTED_BY_TUNE = (TRAINING_ITERATION, TIME_TOTAL_S)
-_COUNTERS = ("epoch", "step")
-"""The scheduler tells from them whether a resumed script has started over."""
+NOTES, USES_WANDB = "notes", "uses_wandb"
+"""In a report: what the user should hear of, and whether the script has started a W&B run."""
+WANDB_FILE, WANDB_VARIABLE = "wandb-config.yaml", "WANDB_SWEEP_PARAM_PATH"
 
 
 class ScriptError(Exception):
     """The script failed its trial."""
+
+
+class UnheardScriptError(ScriptError):
+    """No trial of this script could do better: it is not heard, or does not get its values."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,11 @@ class Script:
     resumable: bool
     environment: dict[str, str] | None
     """The user's, in place of a private Ray's, which has a scratch home. None on a cluster."""
+    variables: dict[str, str]
+    """Those that its command names."""
+    timeout: float | None
+    side_by_side: bool
+    unfinished_may_win: bool
 
 
 class ScriptTrainable(Trainable):
@@ -54,11 +69,14 @@ class ScriptTrainable(Trainable):
 
     def _reset(self) -> None:
         self._process: ScriptProcess | None = None
-        self._unreported: list[Metrics] = []
+        self._unreported: deque[Metrics] = deque()
         """Printed before the script was held, so its checkpoint is that far ahead."""
         self._snapshot = Path(tempfile.mkdtemp(prefix="dabo-checkpoint-"))
         self._state: Path | None = None
-        self._step_seconds = 0.0
+        self._files: TrialFiles | None = None
+        self._remarks: dict[str, Any] = {}
+        self._exit: Exit | None = None
+        self._first_epoch: float | None = None
 
     @property
     def _folder(self) -> Path:
@@ -66,30 +84,65 @@ class ScriptTrainable(Trainable):
 
     def step(self) -> dict[str, Any]:
         script = self._script
-        process = self._process = self._process or self._start()
+        self._process = self._process or self._start()
+        if not self._unreported and not self._listen(script.timeout):
+            raise ScriptError(f"was silent for over {script.timeout:g} s, which is trial_timeout_s")
         if not self._unreported:
-            if isinstance(answer := process.advance(), Exit):
-                if answer.code or not self.iteration:
-                    raise ScriptError("\n".join([self._cause(answer.code), *answer.last_lines]))
-                return {RESULT_DUPLICATE: True}
-            self._unreported = answer
-            if self._state:
-                _replace(self._snapshot, self._state)
-        report = self._unreported.pop(0)
+            self._check_exit()
+            self._end(finished=True)
+            return {RESULT_DUPLICATE: True}
+        report = self._unreported.popleft()
         if script.time_attr not in (*report, *_COUNTED_BY_TUNE):
-            raise ScriptError(f"printed no {script.time_attr} (time_attr) by its first report")
+            raise ScriptError(f"gave no {script.time_attr} (time_attr) by its first report")
+        if not (script.command.passes_values or self._remarks.get(USES_WANDB, True)):
+            raise UnheardScriptError(
+                "gets no values: it calls no wandb.init(), so add ${args} to its command"
+            )
+        if self._first_epoch is None:
+            self._first_epoch = report.get("epoch", 1)
+        if self._is_last(report):
+            report = self._let_finish(report)
         if self._state:
-            report[SAVED_FILES] = len(list(self._snapshot.iterdir()))
-        if self._is_last(report):  # it may still have its model to test and to save
-            process.wait(max(GRACE_SECONDS, 2 * self._step_seconds))
+            report[SAVED_FILES] = len(os.listdir(self._snapshot))  # noqa: PTH208
+        return report | self._remarks
+
+    def _listen(self, seconds: float | None) -> bool:
+        """Let the script run to its next reports or its end. False if it takes longer than this."""
+        assert self._process
+        if not self._exit:
+            if not self._process.wait(seconds):
+                return False
+            if isinstance(answer := self._process.advance(), Exit):
+                self._exit = answer
+            else:
+                self._unreported += answer
+                self._remarks = {USES_WANDB: "wandb" in answer.trackers}
+                self._remarks |= {NOTES: "\n".join(answer.notes)} if answer.notes else {}
+                if self._state:
+                    _replace(self._snapshot, self._state)
+        return True
+
+    def _let_finish(self, report: Metrics) -> Metrics:
+        """It may still have its model to test and to save. A further step shows that it has not."""
+        timeout, state, self._state = self._script.timeout, self._state, None
+        while self._unreported or (self._listen(timeout) and self._unreported):
+            # A check before training had the epoch 0, and the last is still within `max_t`.
+            if self._first_epoch != 0 or self._unreported[0].get("epoch") != self._length:
+                break
+            report, self._first_epoch = self._unreported.popleft(), 1
+            if state:
+                _replace(self._snapshot, state)
+        self._state = state
+        self._end(finished=True)
         return report
 
-    def log_result(self, result: dict[str, Any]) -> None:
-        self._step_seconds = result[TIME_TOTAL_S] / result[TRAINING_ITERATION]
+    @property
+    def _length(self) -> float | None:
+        max_t = self._script.max_t
+        return own_length(max_t, self.config) if isinstance(max_t, str) else max_t
 
     def _is_last(self, report: Metrics) -> bool:
-        max_t, key = self._script.max_t, self._script.time_attr
-        length = own_length(max_t, self.config) if isinstance(max_t, str) else max_t
+        key, length = self._script.time_attr, self._length
         progress = self.iteration + 1 if key == TRAINING_ITERATION else report.get(key, 0)
         return length is not None and progress >= length
 
@@ -97,42 +150,66 @@ class ScriptTrainable(Trainable):
         script, folder = self._script, self._folder
         if not (script.experiment / LOCK_FILE).exists():
             raise ScriptError(f"found no {script.experiment} on its node: use a shared disk")
-        folder.mkdir(exist_ok=True)
-        (folder / ARGUMENTS_FILE).write_text(json.dumps(self.config))
+        self._files = TrialFiles(script.command.folder, folder, side_by_side=script.side_by_side)
+        (folder / ARGUMENTS_FILE).write_text(arguments := json.dumps(self.config))
+        for_wandb = {key: {"value": value} for key, value in json.loads(arguments).items()}
+        (folder / WANDB_FILE).write_text(yaml.safe_dump({"wandb_version": 1} | for_wandb))
         environment = dict(script.environment or os.environ)
+        environment |= {
+            WANDB_VARIABLE: str(folder / WANDB_FILE),
+            "DABO_TRIAL_DIR": str(folder / FILES),
+        }
         # Ray names the trial's accelerators in CUDA_VISIBLE_DEVICES and the like.
         environment |= {k: v for k, v in os.environ.items() if "_VISIBLE_" in k and v}
         if script.resumable:
             self._state = folder / "state"
             _replace(self._state, self._snapshot)
             environment[CHECKPOINT_VARIABLE] = str(self._state)
-        counters = {script.time_attr, *_COUNTERS}.difference(_COUNTED_BY_TUNE)
+        counter = None if script.time_attr in _COUNTED_BY_TUNE else script.time_attr
+        length = self._length if script.time_attr == TRAINING_ITERATION else None
         launch = Launch(
-            script.command.arguments(self.config, folder),
-            script.command.folder,
+            script.command.arguments(self.config, folder, script.variables),
+            self._files.folder,
             environment,
-            OutputReader(script.metric, sorted(counters), script.others),
+            Listener(script.metric, script.others, counter, length),
             folder / LOG_FILE,
             script.experiment / LOCK_FILE,
             exact=script.resumable,
+            shown=script.command.shown(self.config, folder, folder / FILES, sys.executable),
         )
         return ScriptProcess(launch)
 
-    def _cause(self, code: int) -> str:
-        if code < 0:
-            return f"was ended by signal {-code} ({signal.strsignal(-code)})"
+    def _check_exit(self) -> None:
+        assert self._exit
+        code, metric, lines = self._exit.code, self._script.metric, self._exit.last_lines
+        if self._exit.fault:
+            raise UnheardScriptError("\n".join([self._exit.fault, *lines]))
         if code:
-            return f"exited with status {code}"
-        metric = self._script.metric
-        return f"ended without printing {metric} on a line, as in `{metric}=0.31`"
+            signalled = (
+                f"was ended by signal {-code} ({signal.strsignal(-code)})" if code < 0 else ""
+            )
+            raise ScriptError("\n".join([signalled or f"exited with status {code}", *lines]))
+        if not self.iteration:
+            seen = ", ".join(self._exit.names_seen) or "none"
+            cause = f"ended without logging {metric}, or printing it as in `{metric}=0.31`"
+            raise UnheardScriptError(
+                "\n".join([f"{cause}. The names that it gave: {seen}", *lines])
+            )
+
+    def _end(self, *, finished: bool) -> None:
+        if self._process:
+            self._process.stop()
+        files, self._files = self._files, None
+        if files:
+            files.end(keep=finished or self._script.unfinished_may_win)
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
         shutil.copytree(self._snapshot, checkpoint_dir, copy_function=os.link, dirs_exist_ok=True)
-        Path(checkpoint_dir, _UNREPORTED).write_text(json.dumps(self._unreported))
+        Path(checkpoint_dir, _UNREPORTED).write_text(json.dumps(list(self._unreported)))
 
     def load_checkpoint(self, checkpoint_dir: str) -> None:
         _replace(self._snapshot, Path(checkpoint_dir))
-        self._unreported = json.loads((self._snapshot / _UNREPORTED).read_text())
+        self._unreported = deque(json.loads((self._snapshot / _UNREPORTED).read_text()))
         (self._snapshot / _UNREPORTED).unlink()
 
     def reset_config(self, new_config: Config) -> bool:
@@ -141,8 +218,7 @@ class ScriptTrainable(Trainable):
         return True
 
     def cleanup(self) -> None:
-        if self._process:
-            self._process.stop()
+        self._end(finished=False)
         for folder in filter(None, (self._state, self._snapshot)):
             shutil.rmtree(folder, ignore_errors=True)
 

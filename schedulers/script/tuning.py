@@ -15,15 +15,17 @@ from ray import tune
 from ray.tune.search import BasicVariantGenerator
 
 from dabo._history.constraints import parse_constraints
+from dabo._history.settings import TRAINING_TIME
 from dabo.errors import DaboError
 from dabo.local_ray import start_ray
 from dabo.record import Record
-from dabo.schedulers.script.folder import claimed
+from dabo.schedulers.script.folder import claimed, script_has_changed
 from dabo.schedulers.script.progress import SweepProgress, say
 from dabo.schedulers.script.sweep import Sweep
 from dabo.schedulers.script.trainable import Script, ScriptTrainable
 from dabo.schedulers.tune import DABOScheduler
 
+_TIME_TO_STOP = 120
 _TUNE_LOGGERS = ("tune", "execution.tune_controller", "analysis.experiment_analysis", "utils.util")
 
 
@@ -32,6 +34,10 @@ def run_sweep(
 ) -> Record:
     """Start the sweep with `out` as the experiment's folder, or go on with it."""
     arguments: dict[str, Any] = sweep.arguments | ({} if budget is None else {"budget": budget})
+    DABOScheduler(**arguments)  # refuses wrong ones
+    # The trainable times its script itself. It may wait twice in a step, and then to stop it.
+    if timeout := arguments.get("trial_timeout_s"):
+        arguments["trial_timeout_s"] = 2 * timeout + _TIME_TO_STOP
     scheduler = DABOScheduler(**arguments, pause=sweep.resumable, delete_checkpoints=True)
     bundle, cpus, environment = sweep.resources or {"CPU": 1}, None, None
     if address:
@@ -42,19 +48,29 @@ def run_sweep(
         workers = workers or (None if sweep.resources else 1)
         cpus = math.ceil(workers * bundle.get("CPU", 1)) if workers else None
         environment = _thread_limit(sweep, workers) | dict(os.environ)
+    others = [constraint.metric for constraint in parse_constraints(arguments.get("constraints"))]
+    others += arguments.get("objectives", {})
     script = Script(
         sweep.command,
         out,
         arguments["metric"],
-        [constraint.metric for constraint in parse_constraints(arguments.get("constraints"))],
+        [name for name in dict.fromkeys(others) if name != TRAINING_TIME],
         arguments.get("time_attr", "training_iteration"),
         arguments.get("max_t"),
         sweep.resumable,
         environment,
+        sweep.command.variables(),
+        timeout,
+        side_by_side=workers != 1,
+        unfinished_may_win=arguments.get("score") == "best",
     )
     with claimed(out, sweep.identity) as resumes:
+        changed = script_has_changed(out, sweep.command.program()) and resumes
+        notes = (
+            sweep.notes + ["the script has changed, and its earlier results still count"] * changed
+        )
         say(
-            *(f"dabo: {note}" for note in sweep.notes),
+            *(f"dabo: {note}" for note in notes),
             f"{'Resuming' if resumes else 'Starting'} {out}; scripts run in {sweep.command.folder}",
         )
         with start_ray(cpus, address=address or "local", log_to_driver=False), _quiet_tune():

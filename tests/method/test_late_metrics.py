@@ -37,7 +37,7 @@ def test_it_is_credited_to_the_value_beside_it(first, progress):
     trial = state.trials[0]
     assert [trial.metrics_at(step)["ms"] for step in trial.steps] == [30, 10, 25]
     for folded in (state, State.from_events(state.events * 2)):
-        assert folded.incumbent.value == folded.own_incumbent.value == folded.baseline.value == 0.5
+        assert folded.winner.value == folded.baseline.value == 0.5
 
 
 def test_a_function_may_report_it_once_it_has_trained():
@@ -46,7 +46,7 @@ def test_a_function_may_report_it_once_it_has_trained():
         warnings.simplefilter("error")
         assert [driver.report(0, Result(step, 1 / step)) for step in (1, 2)] == ["continue"] * 2
         assert driver.report(0, Result(3, None, scalars={"ms": 12})) == "stop"
-    assert (state.incumbent.step, state.spent) == (2, 2)
+    assert (state.winner.step, state.spent) == (2, 2)
 
 
 def test_one_that_never_comes_costs_one_report_and_is_named():
@@ -54,4 +54,4 @@ def test_one_that_never_comes_costs_one_report_and_is_named():
     driver.report(0, Result(1, 0.5))
     with pytest.warns(UserWarning, match="none has reported 'ms'"):
         assert driver.report(0, Result(2, 0.1)) == "stop"
-    assert (state.incumbent, state.trials[0].step) == (None, 1)
+    assert (state.winner, state.trials[0].step) == (None, 1)

@@ -21,7 +21,7 @@ ARGUMENTS |= {"baseline": {"x": 0.5}, "constraints": ["ms <= 8"]}
 
 def facts(record):
     trials = [[t.config, t.steps, t.values, t.status, t.charged, t.reason] for t in record.trials]
-    best = record.own_incumbent
+    best = record.winner if hasattr(record, "winner") else record.own_incumbent
     decisions = list(map(asdict, record.decisions))
     return {"trials": trials, "decisions": decisions, "best": [best.trial, best.step, best.value]}
 

@@ -27,10 +27,10 @@ def stories(events):
 def test_each_trial_has_a_sentence_with_its_figures(small_run):
     assert stories(small_run()) == [
         "Finished at step 4, after one pause: it reached max_t.",
-        "Stopped at step 3: it has only a 0.4% chance to beat 0.5 by step 4. "
+        "Killed at step 3: it has only a 0.4% chance to beat 0.5 by step 4. "
         "Its forecast for step 4 was 1.7 (90% between 1.5 and 1.9).",
         "Diverged at step 2, where it reported nan.",
-        "Never started: other trials scored higher for as long as the run lasted.",
+        "Never started: the run ended before its turn came.",
     ]
 
 
@@ -39,7 +39,7 @@ def test_an_end_with_no_forecast_of_its_own_quotes_the_last_one(small_run):
     del events[9:]
     events.end(0, 3, "killed", "the budget was spent")
     assert stories(events)[0] == (
-        "Stopped at step 2: the budget was spent. At step 2, its chance to beat 0.5 by step 4 "
+        "Killed at step 2: the budget was spent. At step 2, its chance to beat 0.5 by step 4 "
         "was 60.0%, and its forecast 0.3 (90% between 0.1 and 0.45)."
     )
 
@@ -53,7 +53,7 @@ def test_a_released_record_keeps_its_reasons_word_for_word():
 
 def test_sentences_and_the_table_use_the_runs_own_units(small_run):
     events = small_run(time_attr="tokens", unit=500, offset=1)
-    assert stories(events)[1].startswith("Stopped at tokens 1,000: ")
+    assert stories(events)[1].startswith("Killed at tokens 1,000: ")
     assert "Its forecast for tokens 1,500 was 1.7" in stories(events)[1]
     kill = decision_table(folded(events)).iloc[1]
     assert (kill.action, kill.step, kill.horizon, kill.forecast_median) == ("kill", 1000, 1500, 1.7)

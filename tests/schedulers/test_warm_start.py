@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import optuna
 import pytest
+from dabo.schedulers.tune._run.warm_start import warm_start
 from ray import tune
 
 from dabo import DaboError, DABOScheduler, Study
@@ -13,7 +14,6 @@ from dabo._history.state import State
 from dabo._scheduling.search import Search
 from dabo.logs import read_runs
 from dabo.schedulers.tune._run import reports
-from dabo.schedulers.tune._run.warm_start import warm_start
 from dabo.schedulers.tune.settings import Settings
 
 

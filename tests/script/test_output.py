@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from dabo.schedulers.script.output import OutputReader
+from dabo._printed import OutputReader
 
 OUT, ERR = 1, 2
 

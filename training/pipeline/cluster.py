@@ -6,7 +6,6 @@ network interface, even where Ray itself is kept on loopback.
 
 import logging
 import os
-import socket
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import psutil
 import torch
 from torch import distributed
 
@@ -93,6 +93,8 @@ class Cluster(ExitStack):
         with ExitStack() as cleanup:
             cleanup.callback(rendezvous.unlink, missing_ok=True)
             workers = self._launch(_TrainingActor, batches, cleanup, max_concurrency=2)
+            # An autoscaler may take longer to place them than the store waits for its last member.
+            ray.wait([worker.steps_done.remote() for worker in workers], num_returns=len(workers))
             running = [
                 worker.run.remote(job, rank, len(workers), rendezvous)
                 for rank, worker in enumerate(workers)
@@ -140,6 +142,11 @@ def _unwrap_bad_input(kind: Any, error: BaseException | None, trace: Any) -> Non
         raise cause from None
 
 
+def interface_of(address: str) -> str | None:
+    interfaces = psutil.net_if_addrs().items()
+    return next((name for name, own in interfaces if address in (a.address for a in own)), None)
+
+
 class _PartActor:
     def __init__(self, gpu: bool, maker: Callable[[], PartMaker]) -> None:
         torch.set_num_threads(1)
@@ -165,8 +172,9 @@ class _TrainingActor:
         if not rendezvous.parent.exists():
             raise DaboError(f"a worker cannot see {rendezvous.parent}: put --out on shared storage")
         torch.set_num_threads(1)
-        if ray.util.get_node_ip_address() == "127.0.0.1":
-            os.environ["GLOO_SOCKET_IFNAME"] = socket.if_indextoname(1)  # stay on loopback
+        # Gloo would bind the host name's address, which on many machines only they can reach.
+        if interface := interface_of(ray.util.get_node_ip_address()):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
         use_gpu(self.gpu)
         # Not a file:// address, in which PyTorch leaves a space as %20.
         store = distributed.FileStore(str(rendezvous), size)

@@ -1,0 +1,1 @@
+"""The folder that a script gets on its PYTHONPATH."""
