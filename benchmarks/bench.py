@@ -21,6 +21,9 @@ SECTIONS = (
     "everyday",
     "long_searches",
     "open_space",
+    "winners",
+    "transfer",
+    "fronts",
     "calibration",
     "extrapolation",
     "stopping",
@@ -50,6 +53,8 @@ class Bench:
     """Replays for each suite of ASHA-CQR, which takes a minute or two for each."""
     forecasts: int = 1000
     model: Path | None = None
+    extra: Path | None = None
+    """A folder with `arlbench_seeds.parquet` and `lcbench_finals.parquet`."""
     ablation: Path | None = None
     """A folder of networks trained at equal compute, each with some parts left out."""
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from dabo._posterior.forecaster import network_at
 from dabo.benchmarks.data.table import Table
+from dabo.benchmarks.replay.earlier import earlier_runs, remembered
 from dabo.benchmarks.replay.lockstep import TableSearch, run_in_lock_step
 from dabo.benchmarks.replay.methods import task_seed
 from dabo.benchmarks.replay.runner import in_parallel
@@ -22,6 +23,8 @@ from dabo.policy import Policy, policy_named
 class Arm(NamedTuple):
     policy: Policy
     model: Path | None = None
+    earlier: int = 0
+    """How many earlier runs it starts from."""
 
 
 def parse_policy(text: str) -> Policy:
@@ -44,7 +47,8 @@ def outcomes(tables: Sequence[Table], arm: Arm, pools: int, trials: float) -> np
         seed, setup = task_seed(table, index), budgeted(table, trials)
         assert setup.pool and setup.budget
         pool = table.sample(setup.pool, np.random.default_rng(seed))
-        searches.append(TableSearch(pool, setup.budget, arm.policy, seed))
+        earlier = remembered(earlier_runs(table, tables, arm.earlier * (len(tables) > 1), seed))
+        searches.append(TableSearch(pool, setup.budget, arm.policy, seed, earlier))
     run_in_lock_step(searches, network_at(arm.model), arm.policy)
     return np.array([(regret.mean(), regret[-1]) for regret in map(TableSearch.regret, searches)])
 

@@ -50,7 +50,7 @@ class _NearestRow(optuna.samplers.BaseSampler):
         return self.box.points[self.row]
 
 
-class _NearestRowTPE(_NearestRow, optuna.samplers.TPESampler):
+class NearestRowTPE(_NearestRow, optuna.samplers.TPESampler):
     pass
 
 
@@ -71,7 +71,7 @@ class PrunedStudy:
         sampler: _NearestRow | None = None,
     ) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._sampler = sampler or _NearestRowTPE(Box(table), multivariate=True, seed=seed)
+        self._sampler = sampler or NearestRowTPE(Box(table), multivariate=True, seed=seed)
         self._order = None if tpe and self._sampler.space else RandomOrder(table, seed)
         self._study = optuna.create_study(
             study_name=str(seed),  # Hyperband assigns brackets by a hash of the name.
@@ -98,10 +98,14 @@ class PrunedStudy:
         # Asking at the last step too enters the trial in that step's rung.
         pruned = trial.should_prune()
         if last and math.isfinite(value):
-            self._study.tell(trial, value)
+            self._study.tell(trial, self.returned(trial, value))
         elif last or pruned:
             self._study.tell(trial, state=TrialState.PRUNED)
         return not pruned
+
+    def returned(self, trial: optuna.Trial, value: float) -> float:
+        """What the objective returns, given its last report."""
+        return value
 
 
 def successive_halving(table: Table, seed: int) -> PrunedStudy:

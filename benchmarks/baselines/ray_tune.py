@@ -1,6 +1,7 @@
 """Random search, alone or under one of Ray Tune's stop-only schedulers."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,12 +28,13 @@ class RandomOrder:
     """Starts the rows in a random order, and lets `scheduler` stop them."""
 
     def __init__(self, table: Table, seed: int, scheduler: Any = None) -> None:
-        self._waiting = iter(np.random.default_rng(seed).permutation(len(table.rows)).tolist())
+        order = np.random.default_rng(seed).permutation(len(table.rows))
+        self.waiting: Iterator[int] = iter(order.tolist())
         self._scheduler = scheduler
         self._controller = _StubController()
 
     def next_row(self) -> int | None:
-        row = next(self._waiting, None)
+        row = next(self.waiting, None)
         if row is not None and self._scheduler is not None:
             self._scheduler.on_trial_add(self._controller, _StubTrial(row))
         return row

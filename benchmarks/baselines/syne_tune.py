@@ -25,6 +25,10 @@ def _domain(dimension: Range | Categories) -> config_space.Domain:
     return draw(dimension.low, dimension.high)
 
 
+def space_of(box: Box) -> dict[str, config_space.Domain]:
+    return {key: _domain(dimension) for key, dimension in box.dimensions.items()}
+
+
 class AshaCqr:
     def __init__(self, table: Table, seed: int) -> None:
         np.random.seed(seed)  # Its regression trees draw from NumPy's global generator.
@@ -32,7 +36,7 @@ class AshaCqr:
         self._box = Box(table)
         self._sign = table.sign
         self._scheduler = ASHACQR(
-            {key: _domain(dimension) for key, dimension in self._box.dimensions.items()},
+            space_of(self._box),
             metric="loss",
             time_attr="step",
             max_t=table.max_t,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dabo._history.events import Config, Started
+from dabo._history.events import Config, Remembered, Started
 from dabo._history.state import State
 from dabo._scheduling.driver import LARGEST_POOL, Driver, Timing
 from dabo._scheduling.pausing import Result, Saving
@@ -19,8 +19,8 @@ class SimulatedBackend:
     """Each row is a sample of a function trainable that reports its metric and nothing else.
 
     Given a `space`, up to `samples` trials are proposed from it, and `train` makes the row of each.
-    `metrics` gives a trial's other metrics. `options` are the scheduler's arguments, with lengths
-    in steps.
+    `metrics` gives a trial's other metrics at a step. `options` are the scheduler's arguments,
+    with lengths in steps.
     """
 
     adaptive = waiting = False
@@ -34,8 +34,9 @@ class SimulatedBackend:
         space: Space | None = None,
         train: Callable[[Config], Row] | None = None,
         samples: int | None = None,
-        metrics: Callable[[Config], dict[str, float]] = lambda config: {},
+        metrics: Callable[[Config, int], dict[str, float]] = lambda config, step: {},
         baseline: Config | None = None,
+        earlier: Sequence[Remembered] = (),
         pause: bool = True,
         start_all: bool = False,
         **options: Any,
@@ -44,8 +45,9 @@ class SimulatedBackend:
         self.samples = samples if space else len(rows)
         self._metrics = metrics
         self._setup, self._train, self._start_all = setup, train, start_all
-        options = {"budget": setup.budget} | options
+        options = {"budget": setup.budget, "score": "saved", "discounts_luck": True} | options
         self._search = Search(self.state, space, **options)
+        self._search.remember(earlier)
         self._driver = Driver(self._search, self, pause=pause)
         self._order = list(range(len(rows)))
         """Each trial's row. Of more samples than are kept on hand, the first are a random part."""
@@ -95,7 +97,10 @@ class SimulatedBackend:
     def report(self, row: int, step: int, value: float, last: bool) -> bool:
         trial, began = self._on_workers[row]
         checkpoint = f"checkpoint_{step}" if self._setup.saves_at(step) else None
-        seconds, others = self.rows[row].seconds_of(step), self._metrics(self.rows[row].config)
+        seconds, others = (
+            self.rows[row].seconds_of(step),
+            self._metrics(self.rows[row].config, step),
+        )
         result = Result(step, value, seconds, checkpoint, step - began, others)
         goes_on = self._driver.report(trial, result) == "continue"
         if goes_on and last:

@@ -1,7 +1,7 @@
 """Many searches in lock step, so that one pass of the network serves a batch of decisions.
 
 It has the scheduler's rule, context, shortlist and prior, for one worker with free pauses. It kills
-no trial, which there changes little. It serves to compare policies and weights, not to publish.
+no trial. It serves to compare policies and weights, not to publish.
 """
 
 from collections.abc import Sequence
@@ -10,11 +10,13 @@ import numpy as np
 import torch
 
 from dabo._acquisition.candidates import PARENTS, shortlist
+from dabo._acquisition.earlier_runs import EarlierRuns
 from dabo._acquisition.prior import blind_choice, prior_weights
 from dabo._acquisition.rule import Choices, acquire, highest
+from dabo._history.events import Remembered
 from dabo._history.timeline import Timeline
 from dabo._history.warping import Warping
-from dabo._models.dapfn.history import History
+from dabo._models.dapfn.history import History, Memory
 from dabo._models.dapfn.network import DAPFN
 from dabo._models.inference import quiet_inference
 from dabo._posterior.network_outlook import NetworkOutlook
@@ -29,10 +31,19 @@ _BATCH = 24
 class TableSearch:
     """One search of a table, as arrays over its rows. Values are signed so that lower is better."""
 
-    def __init__(self, table: Table, budget: int, policy: Policy, seed: int) -> None:
+    def __init__(
+        self,
+        table: Table,
+        budget: int,
+        policy: Policy,
+        seed: int,
+        earlier: Sequence[Remembered] = (),
+    ) -> None:
         self._table, self._budget, self._policy = table, budget, policy
         self._rng, self.timeline = np.random.default_rng(seed), Timeline(table.max_t, 1, True)
-        self.encoded = Encoder(table.configs).encode(table.configs)
+        encoder = Encoder(table.configs)
+        self.encoded = encoder.encode(table.configs)
+        self.earlier = EarlierRuns(list(earlier), encoder) if earlier else None
         self._recorded = np.array([len(row.curve) for row in table.rows])
         key = table.length_key
         self.ends = np.array([each[key] if key else table.max_t for each in table.configs])
@@ -43,7 +54,9 @@ class TableSearch:
         self._highest = -np.inf
         while np.isinf(self._bests.min()) and not self.over:
             new = np.flatnonzero(self.steps == 0)
-            self._run(new[blind_choice(self.encoded[new], len(self._curves), policy, self._rng)])
+            untried, started = self.encoded[new], len(self._curves)
+            hints = self.earlier.hints(untried) if self.earlier else None
+            self._run(new[blind_choice(untried, started, policy, self._rng, hints)])
 
     @property
     def over(self) -> bool:
@@ -68,7 +81,10 @@ class TableSearch:
         ranking = started[np.argsort(self._bests[started], kind="stable")]
         self.open, recent = self.steps < self._recorded, started[-(CONTEXT // 8) :].tolist()
         context = context_of(ranking, self.steps, self.open, recent, rng)
-        new = shortlist(np.flatnonzero(self.steps == 0), self.encoded, ranking[:PARENTS], rng)
+        waiting = np.flatnonzero(self.steps == 0)
+        new = shortlist(waiting, self.encoded, ranking[:PARENTS], rng)
+        if self.earlier:
+            new = np.union1d(new, waiting[self.earlier.favourites(self.encoded[waiting], rng)])
         self.rows, self.weights = np.r_[context, new], np.ones(len(context) + len(new))
         if len(untried := self.encoded[new]):
             self.weights[len(context) :] = prior_weights(untried, len(started), self._policy)
@@ -127,7 +143,12 @@ def _decide(
     points = np.searchsorted(timeline.grid, steps[:, :started], "right").clip(1)
     configs, values, lengths = map(torch.from_numpy, (stacked("encoded"), np.stack(curves), points))
     times, shares = (torch.from_numpy(each).float() for each in (timeline.grid / length, ends))
-    history = History.observe(configs, values, lengths, times, shares)
+    each = [
+        s.earlier.memory(own.numpy()) for s, own in zip(batch, configs, strict=True) if s.earlier
+    ]
+    parts = zip(*(vars(memory).values() for memory in each), strict=True)
+    memory = Memory(*map(torch.cat, parts)) if each else None
+    history = History.observe(configs, values, lengths, times, shares, memory)
     choices = Choices(
         done=steps / length,
         stops=timeline.next_stop(steps, policy.growth) / length,

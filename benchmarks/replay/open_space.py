@@ -56,7 +56,7 @@ class OpenSearch:
         runs = {
             "DABO": self._dabo(
                 constraints=[f"latency <= {LATENCY_LIMIT}"],
-                metrics=lambda config: {"latency": latency(config)},
+                metrics=lambda config, step: {"latency": latency(config)},
             ),
             "filtered": self._plain,
             "TPE": self._tpe(latency.excess),

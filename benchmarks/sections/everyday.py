@@ -14,7 +14,7 @@ from dabo.benchmarks.figures import Figures
 from dabo.benchmarks.replay.methods import Method
 from dabo.benchmarks.replay.runner import Plan
 from dabo.benchmarks.replay.scores import first_at, paired_ratio
-from dabo.benchmarks.replay.simulation import Setup
+from dabo.benchmarks.replay.simulation import Setup, Trace
 from dabo.benchmarks.suites import Suites
 
 FULL_TRIALS = 10
@@ -59,9 +59,10 @@ def reporting_families(suites: Suites) -> Suites:
 
 def _curves(bench: Bench, tables: Sequence[Table]) -> dict[str, np.ndarray]:
     # Neither peer ever pauses, so one replay of theirs serves with checkpoints and without.
+    # Regret counts every step, so the search with no checkpoints is told to as well.
     found = [
         regrets(bench, tables, bench.dabo, budgeted),
-        regrets(bench, tables, bench.dabo, stop_only),
+        regrets(bench, tables, Method("dabo", bench.options | {"score": "best"}), stop_only),
         best_peer(bench, tables, budgeted),
     ]
     return dict(zip(_ARMS, found, strict=True))
@@ -96,9 +97,10 @@ def regrets(
     plans = [Plan([t], method, count, setup(t)) for t, count in zip(tables, seeds, strict=True)]
     curves = []
     for (traces,), plan in zip(bench.runner.run(plans), plans, strict=True):
-        budget = plan.setup.budget or 1
-        curves += [
-            t.regret_over(budget)[np.arange(POINTS) * budget // POINTS + (budget - 1) // POINTS]
-            for t in traces
-        ]
+        curves += [sampled_regret(trace, plan.setup) for trace in traces]
     return np.array(curves)
+
+
+def sampled_regret(trace: Trace, setup: Setup) -> np.ndarray:
+    budget = setup.budget or 1
+    return trace.regret_over(budget)[np.arange(POINTS) * budget // POINTS + (budget - 1) // POINTS]

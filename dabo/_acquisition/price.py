@@ -7,7 +7,7 @@ import numpy as np
 from dabo._acquisition.rule import Choices, Outlook, attempts
 from dabo.policy import Floats, Policy
 
-PRICE = 0.04
+PRICE = 0.06
 """The gain, in spreads, that a full trial should bring once a search has used its allowance."""
 _MARGINS, _WIDEST_MARGIN = 32, 8
 _LARGEST_GAIN = 1

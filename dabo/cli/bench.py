@@ -26,8 +26,8 @@ def run(
         str | None,
         Option(
             help="Sections, with commas: regret, one_line, everyday, long_searches, "
-            "open_space, calibration, extrapolation, stopping, survival, advice, speed. "
-            "[default: all]"
+            "open_space, winners, transfer, fronts, calibration, extrapolation, stopping, "
+            "survival, advice, speed. [default: all]"
         ),
     ] = None,
     task: Annotated[
@@ -48,6 +48,10 @@ def run(
     forecasts: Annotated[int, Option(min=10, help="Forecasts scored for each suite.")] = 1000,
     model: Annotated[
         Path | None, Option(exists=True, dir_okay=False, help="Other weights for DABO.")
+    ] = None,
+    extra: Annotated[
+        Path | None,
+        Option(exists=True, file_okay=False, help="Other seeds, sizes and test scores."),
     ] = None,
     ablation: Annotated[
         Path | None, Option(exists=True, file_okay=False, help="A folder of ablated networks.")
@@ -86,6 +90,7 @@ def run(
         slow_replays=slow_replays,
         forecasts=forecasts,
         model=model,
+        extra=extra,
         ablation=ablation,
     )
     everything: Figures = {}
@@ -115,6 +120,9 @@ def compare(
     ] = None,
     pools: Annotated[int, Option(min=2, help="Searches of each family, on each side.")] = 120,
     trials: Annotated[float, Option(min=1, help="A search's budget, in full trials.")] = 10,
+    earlier: Annotated[
+        int, Option(min=0, help="Earlier runs, of other tasks, for both sides.")
+    ] = 0,
     jobs: Annotated[int | None, Option(min=1, help="Processes. [default: all cores]")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
@@ -123,8 +131,10 @@ def compare(
     from dabo.benchmarks.figures import figures_json, figures_text
     from dabo.benchmarks.suites import read_suites, select_tasks
 
-    ours = compare.Arm(compare.parse_policy(policy), model and model.resolve())
-    theirs = compare.Arm(compare.parse_policy(against), against_model and against_model.resolve())
+    ours = compare.Arm(compare.parse_policy(policy), model and model.resolve(), earlier)
+    theirs = compare.Arm(
+        compare.parse_policy(against), against_model and against_model.resolve(), earlier
+    )
     if ours == theirs:
         raise DaboError("both sides are the same: give --policy, --against or a model")
     suites = {name: tables for path in data for name, tables in read_suites(path).items()}

@@ -24,6 +24,7 @@ MOST_DECISIONS = 24_000
 MOST_MARKS = 1500
 MOST_AXES = 12
 _LONGEST_TEXT = 300
+_POINT = ("value", "objectives", "python", "checkpoint")
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def effects(entries: list[Entry]) -> Importance | None:
 
 
 def chart_data(
-    record: Record, entries: list[Entry], importance: Importance | None
+    record: Record, entries: list[Entry], importance: Importance | None, front: Any = None
 ) -> dict[str, Any]:
     started = max(1, sum(bool(entry.trial.reports) for entry in entries))
     longest = max((trial.step for trial in record.trials), default=1)
@@ -94,7 +95,11 @@ def chart_data(
             "window": window(curves, record.settings.mode)._asdict(),
             "colours": COLOURS,
             "trials": [_trial(record, entry, started) for entry in entries],
-            "axes": _axes(entries, importance),
+            "axes": _axes(entries, importance, record.settings.space),
+            "winner": record.winner and record.winner.trial,
+            "baselineTrial": record.settings.baseline,
+            "front": front and [{key: point[key] for key in _POINT} for point in front],
+            "limits": [(each.metric, each.limit) for each in record.constraints],
             "gains": thinned(analysis.gains(record), MOST_MARKS),
             "baseline": record.baseline and record.baseline.value,
             "stints": analysis.stints(record),
@@ -104,15 +109,28 @@ def chart_data(
     )
 
 
-def _axes(entries: list[Entry], importance: Importance | None) -> list[dict[str, Any]]:
+def _axes(entries: list[Entry], importance: Importance | None, space: Any) -> list[dict[str, Any]]:
     """For the parallel coordinates: the keys that vary, the most important first."""
     rows, axes = [settings_of(entry.trial.config) for entry in entries if entry.best], []
     keys = [each.key for each in importance.effects] if importance else [k for r in rows for k in r]
     for key in dict.fromkeys(keys):
         values = [row[key] for row in rows if row.get(key) is not None]
         if len(set(values)) > 1:
-            axes.append({"key": key, "log": all(map(is_number, values)) and is_logarithmic(values)})
+            log = all(map(is_number, values)) and is_logarithmic(values)
+            axes.append({"key": key, "log": log, "range": []} | _declared_scale(space, key))
     return axes[:MOST_AXES]
+
+
+def _declared_scale(space: Any, key: str) -> dict[str, Any]:
+    node = space["root"] if space else {}
+    for name in [key] if any(own == key for own, _ in node.get("parts", [])) else key.split("/"):
+        node = {str(own): part for own, part in node.get("parts", [])}.get(name, {})
+    match node:
+        case {"type": "uniform", "low": low, "high": high, "log": log}:
+            return {"log": log, "range": [low, high]}
+        case {"type": "integers", "first": first, "last": last, "log": log, "step": step}:
+            return {"log": log, "range": [first * step, last * step]}
+    return {}
 
 
 def _trial(record: Record, entry: Entry, started: int) -> dict[str, Any]:

@@ -27,8 +27,8 @@ from dabo.report.sources import Source, record_of
 Model = str | os.PathLike[str] | Forecaster | None
 
 _STAND_INS = 128
-_ODDS, _ODDS_POWER = 0.6, 0.8
-"""Trials fail together, so the odds of a gain are less than their chances add up to."""
+_SHARE, _POWER = 0.56, 0.79
+"""Trials fail together, so n expected gains count as `_SHARE * n ** _POWER` independent ones."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,8 @@ def gain_of(
     steps = max(record.spent, length) if budget is None else budget / settings.unit
     prospects, improvement = standings.prospects, standings.assessment.improvement
     endless = standings.steps == 0 if _draws_more(record) else np.zeros(len(standings.steps), bool)
-    odds = _ODDS * expected_gains(prospects, endless, steps / length) ** _ODDS_POWER
-    chances = odds / (1 + odds)
+    expected = expected_gains(prospects, endless, steps / length)
+    chances = -np.expm1(-_SHARE * expected**_POWER)
     margin = np.interp(-chances[0] / 2, -chances, prospects.margins)
     best, then, gain = record.winner, improvement.threshold(float(margin)), None
     if best and then is not None:
@@ -86,7 +86,7 @@ def expected_gains(prospects: Prospects, endless: np.ndarray, trials: float) -> 
     order = np.argsort(-chances[:, 0] / costs)
     order = order[chances[order, 0] > 0]
     afforded = np.clip((trials - (costs[order].cumsum() - costs[order])) / costs[order], 0, 1)
-    found = afforded @ -np.log1p(-chances[order].clip(max=0.99))
+    found = afforded @ -np.log1p(-chances[order].clip(max=1 - 1e-15))
     rest = max(0, trials - costs[order].sum())
     return found + rest * chances[endless].sum(0) / (costs[endless].sum() or math.inf)
 

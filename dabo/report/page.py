@@ -18,6 +18,7 @@ from dabo.report.space_advice import LEAST_EXPLAINED
 from dabo.report.view import COLOURS
 
 _TEMPLATES = Path(__file__).parent / "templates"
+_SCRIPTS = ("charts.js", "figures.js", "search.js", "report.js", "front.js")
 
 
 def write_report(source: Source, path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -26,7 +27,7 @@ def write_report(source: Source, path: str | os.PathLike[str]) -> dict[str, Any]
     entries = content.entries_of(record)
     importance, experiment = content.effects(entries), experiment_of(source)
     figures = summary.figures_of(record, entries, importance, experiment)
-    script = "\n".join(_asset(name) for name in ("charts.js", "figures.js", "report.js"))
+    script = "\n".join(_asset(name) for name in _SCRIPTS)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"amount": amount, "duration": _duration, "figure": _figure}
     environment.filters |= {"percent": summary.percent, "json": _json}
@@ -44,7 +45,7 @@ def write_report(source: Source, path: str | os.PathLike[str]) -> dict[str, Any]
         least_explained=LEAST_EXPLAINED,
         fewest_trials=FEWEST_TRIALS,
         colours=COLOURS,
-        data=content.chart_data(record, entries, importance),
+        data=content.chart_data(record, entries, importance, figures["front"]),
         style=_asset("report.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+from scipy.stats import spearmanr
 
 from dabo._space.domains import is_number
 from dabo._space.encoding import MOST_LEVELS
@@ -16,10 +17,13 @@ from dabo.report.snippets import Code, as_python
 
 LEAST_EXPLAINED = 0.25
 _FEWEST_TO_RULE_OUT = 30
-_MATTERS, _NEGLIGIBLE = 0.05, 0.02
-"""Shares of importance."""
+_NEGLIGIBLE = 0.02
+"""A share of importance."""
 _WINNER_EDGE, _BEST_EDGE = 0.15, 0.25
 """The parts of a range within which the winner, and the median of the best, are at its edge."""
+_OUTERMOST = 4
+_TREND = 0.05
+"""Results must get better toward an edge, by a trend that chance gives this seldom."""
 
 Configs = Sequence[Mapping[str, Any]]
 Side = Literal["low", "high"]
@@ -32,6 +36,8 @@ class SpaceAdvice:
     no_difference: list[str] = field(default_factory=list)
     next_space: str | None = None
     """Python source: wider at each edge, and with the winner's value where none differed."""
+    changes: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For each key that differs there, what it `was` and what it is `now`."""
 
 
 def advise(
@@ -44,33 +50,53 @@ def advise(
     started = [trial for trial in ranked if trial.reports]
     if _identical(started):
         return SpaceAdvice("identical curves")
-    if importance is None or importance.explained < LEAST_EXPLAINED:
+    if importance is None:
         return SpaceAdvice("too little")
     advice, shares = SpaceAdvice("enough"), {each.key: each.share for each in importance.effects}
 
-    def subspace(drawn: Configs, best: Configs, prefix: str, node: Any) -> dict[str, Any]:
+    explains = importance.explained >= LEAST_EXPLAINED and len(started) >= _FEWEST_TO_RULE_OUT
+
+    def subspace(drawn: Configs, tried: Configs, prefix: str, node: Any) -> dict[str, Any]:
         space: dict[str, Any] = {}
         parts = {str(name): part for name, part in node.get("parts", [])}
         for name in dict.fromkeys(name for config in drawn for name in config):
-            values, good = ([c[name] for c in some if name in c] for some in (drawn, best))
+            values, own = ([c[name] for c in some if name in c] for some in (drawn, tried))
+            good = own[: best_tenth(len(own))]
             if all(isinstance(value, Mapping) for value in values):
-                space[name] = subspace(values, good, f"{prefix}{name}/", parts.get(name, {}))
+                space[name] = subspace(values, own, f"{prefix}{name}/", parts.get(name, {}))
                 continue
             domain, key = _domain_of(values, parts.get(name, {})), f"{prefix}{name}"
             share = shares.get(key, math.nan) if len(good) >= 3 else math.nan
-            if share >= _MATTERS and (side := domain.edge(good)):
-                advice.edges[key] = side
+            was = str(domain)
+            if len(good) >= 3 and (side := domain.edge(good)) and _improves_toward(side, own):
                 domain.widen(side)
-            elif share < _NEGLIGIBLE and len(started) >= _FEWEST_TO_RULE_OUT and domain.spans(good):
+                if str(domain) != was:  # zero, for one, is a limit of its own
+                    advice.edges[key] = side
+            elif share < _NEGLIGIBLE and explains and domain.spans(good):
                 advice.no_difference.append(key)
                 domain = _Levels(good[:1])
+            if str(domain) != was:
+                advice.changes[key] = {"was": was, "now": str(domain)}
             space[name] = Code(domain)
         return space
 
     configs = [trial.config for trial in ranked]
-    best, root = configs[: best_tenth(len(started))], declared["root"] if declared else {}
-    advice.next_space = as_python(subspace(configs, best, "", root), "")
+    tried, root = [trial.config for trial in started], declared["root"] if declared else {}
+    advice.next_space = as_python(subspace(configs, tried, "", root), "")
     return advice
+
+
+def _improves_toward(side: Side, ranked: list[Any]) -> bool:
+    """`ranked` are a key's values, the best trial's first. The very outermost must do well too."""
+    inward = np.array(ranked, float) * (1 if side == "low" else -1)
+    outermost = np.flatnonzero(inward <= np.sort(inward)[:_OUTERMOST].max())
+    if (
+        not np.ptp(inward)
+        or outermost.min() >= best_tenth(len(ranked))
+        or np.median(outermost) > len(ranked) / 2
+    ):
+        return False
+    return bool(spearmanr(inward, np.arange(len(ranked)), alternative="greater")[1] <= _TREND)
 
 
 def _identical(started: Sequence[TrialRecord]) -> bool:

@@ -59,6 +59,7 @@ def figures_of(
         and asdict(gain) | {"command": _command(record, gain.budget, experiment)},
         "space": asdict(advise([entry.trial for entry in own], importance, settings.space)),
         "trials": {state: states[state] for state in COLOURS if states[state]},
+        "infeasible": sum(entry.infeasible for entry in own),
         "spent": totals.spent * unit,
         "budget": budget and budget * unit,
         "full_cost": totals.full_cost * unit,
@@ -117,6 +118,9 @@ def sentences(figures: Figures) -> dict[str, str]:
         figures["earlier_runs"], figures["passed_over"], figures["earlier_best"], metric
     )
     said["Trials"] = ", ".join(f"{count:,} {state}" for state, count in counts.items())
+    said["Trials"] += f"; {figures['infeasible']:,} of them infeasible" * bool(
+        figures["infeasible"]
+    )
     said["Compute"] = _compute(figures, units)
     if more := figures["more_budget"]:
         aim = "a feasible trial" if unmet else f"a better {metric}"
@@ -173,11 +177,11 @@ def _space(space: Figures) -> str:
     if space["evidence"] == "identical curves":
         return "All curves are the same. Check that the script uses its configuration."
     if space["evidence"] == "too little":
-        return (
-            f"Too little evidence: this needs {FEWEST_TRIALS} or more started trials "
-            "whose configurations explain their results."
-        )
-    found = [f"The best {key} is at the {side} edge." for key, side in space["edges"].items()]
+        return f"Too little evidence: this needs {FEWEST_TRIALS} or more started trials."
+    found = [
+        f"The best {key} is at the {side} edge of {space['changes'][key]['was']}."
+        for key, side in space["edges"].items()
+    ]
     if space["no_difference"]:
         found.append(f"No difference showed for {', '.join(space['no_difference'])}.")
     return " ".join(found) or "No hyperparameter's best values lie at an edge of its range."

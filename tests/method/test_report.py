@@ -31,22 +31,25 @@ def test_a_better_sample_that_waits_is_foreseen_with_its_gain(flat, mode):
     study = study_of([1.0, 2.0, 3.0, 0.6], 2, mode)
     events = len(study.record.events)
     found = forecast_gain(study, model=flat)
-    assert (found.budget, found.chance) == (10, pytest.approx(1))
+    assert (found.budget, found.chance) == (10, pytest.approx(1, abs=0.001))
     assert found.gain == pytest.approx(0.4, abs=0.02)
-    assert len(study.record.events) == events
+    assert not found.done and len(study.record.events) == events
 
 
 def test_there_is_no_chance_where_only_worse_or_nothing_is_left(flat):
     assert forecast_gain(study_of([1.0, 2.0, 3.0], 2), model=flat).chance < 1e-6
     assert forecast_gain(study_of([1.0, 2.0], 2), model=flat).chance == 0
+    assert forecast_gain(study_of([1.0, 2.0, 3.0], 2), model=flat).done
 
 
 def test_each_trial_that_the_budget_affords_adds_its_chance(flat):
     study = study_of([1.0] + [0.996] * 3, 1)
     chances = [forecast_gain(study, budget, model=flat).chance for budget in (5, 10, 15, 500)]
-    assert chances == pytest.approx([1 / 2, 3 / 4, 7 / 8, 7 / 8])
+    # Each has an even chance, and together they count for less than independent ones would.
+    assert chances[0] < chances[1] < chances[2] == chances[3] < 7 / 8
+    assert chances[0] == pytest.approx(1 - math.exp(-0.56 * math.log(2) ** 0.79))
     study.record.apply(Configured({"unit": 100}))
-    assert forecast_gain(study, 1000, model=flat).chance == pytest.approx(3 / 4)
+    assert forecast_gain(study, 1000, model=flat).chance == pytest.approx(chances[1])
     with pytest.raises(DaboError, match="above 0"):
         forecast_gain(study, 0)
 

@@ -108,9 +108,9 @@ def test_a_final_stop_has_a_cost(toy, scripted, free):
 def test_infeasible_trials_do_not_use_up_a_search_with_no_budget(toy, knows):
     def starts_after(ms):
         study = Study(max_t=20, candidates=toy.pool(64), seed=0, model=knows, constraints="ms <= 1")
-        for trial in range(12):
+        for trial in range(24):
             study.tell(trial, 20, 1.0, charge=True, metrics={"ms": ms})
-        study.tell(12, 20, 1.0, charge=True, metrics={"ms": 0})
+        study.tell(24, 20, 1.0, charge=True, metrics={"ms": 0})
         return study.ask() is not None
 
     assert starts_after(ms=2)

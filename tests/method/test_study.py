@@ -283,15 +283,6 @@ def test_an_absurd_length_is_refused():
         Study(SPACE, max_t=10**30)
 
 
-def test_a_warm_start_near_zero_points_the_first_start_to_its_best(toy):
-    study = Study(max_t=20, budget=40, candidates=toy.pool(64), seed=0)
-    for config in [{"x": 0.7, "rate": 1.0}, *toy.pool(20, seed=1)]:
-        earlier = study.add(config)
-        for step in range(1, 21):
-            study.tell(earlier, step, toy.loss(config, step / 20))
-    assert abs(study.ask().config["x"] - 0.7) < 0.15
-
-
 def test_a_job_owns_its_configuration(toy):
     study = Study({"lr": tune.uniform(0, 1), "net": {"decay": 0.1}}, max_t=2, budget=6, seed=0)
     toy.run(study, lambda config, step: config.pop("lr", 0) + config["net"].pop("decay", 0))

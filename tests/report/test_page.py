@@ -72,7 +72,7 @@ def test_the_page_draws_and_keeps_users_text_as_text(small_run, markup, show):
     assert page.inner_text("#detail-name") == "winner"
     page.locator("#trials label").nth(1).click()
     assert page.inner_text("#detail-name") == markup
-    assert page.inner_text("#detail-story").startswith("Stopped at step 3: it has only a 0.4%")
+    assert page.inner_text("#detail-story").startswith("Killed at step 3: it has only a 0.4%")
     assert markup in page.inner_text("#detail-config")
     assert page.locator("img").count() == 0
     x, y = page.evaluate("[charts.curves.x(1.5), charts.curves.y(0.7)]")

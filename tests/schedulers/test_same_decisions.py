@@ -104,7 +104,7 @@ def through_replay(case):
     backend = OnRequest(
         rows,
         setup,
-        metrics=lambda config: {"size": config["x"]},
+        metrics=lambda config, step: {"size": config["x"]},
         pause=case.pause,
         **case.arguments,
     )

@@ -116,7 +116,10 @@ def test_a_stop_ends_a_script_that_ignores_sigterm_and_all_its_children(start, t
 
 @linux
 def test_a_script_that_ends_leaves_no_children(start, tmp_path):
-    assert to_the_end(start("sh", "-c", FAMILY, grace_seconds=0.2)) == ([1], Exit(0, ["loss=1"]))
+    assert to_the_end(start("sh", "-c", FAMILY, grace_seconds=0.2)) == (
+        [1],
+        Exit(0, ["loss=1"], ["loss"]),
+    )
     assert not survivors(tmp_path)
 
 

@@ -14,7 +14,7 @@ function figure(value) {
 }
 
 // An axis over these values, with a margin.
-function around(values, log = false) {
+function around(values, log = false, leastRatio = 5) {
   let low = Infinity;
   let high = -Infinity;
   for (const value of values) {
@@ -23,7 +23,7 @@ function around(values, log = false) {
     high = Math.max(high, value);
   }
   if (low > high) return { low: 0, high: 1 };
-  if (log && low > 0 && high > 5 * low) return { low: low / 1.15, high: high * 1.15, log };
+  if (log && low > 0 && high > leastRatio * low) return { low: low / 1.15, high: high * 1.15, log };
   const margin = 0.06 * (high - low || Math.abs(high) || 1);
   return { low: low - margin, high: high + margin };
 }

@@ -6,9 +6,9 @@ const { colours, trials, gains, policy } = data;
 for (const trial of trials) trial.config = new Map(trial.config);
 const trialAt = new Map(trials.map((trial) => [trial.index, trial]));
 const column = (table, position) => table.map((row) => row[position]);
-const colourOf = (trial) => colours[trial === trials[0] && gains.length ? "winner" : trial.state];
+const colourOf = (trial) => colours[trial.index === data.winner ? "winner" : trial.state];
 const comparedColours = ["#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00"];
-const view = { trial: null, decision: null, shown: trials, compared: [] };
+const view = { trial: null, decision: null, shown: trials, compared: [], point: 0 };
 const charts = {};
 
 const spentAxis = {
@@ -141,7 +141,7 @@ function coordinate(label, valueOf, rangeOf) {
 }
 
 const coordinates = [
-  ...data.axes.map(({ key, log }) => coordinate(key, (trial) => trial.config.get(key), (all) => around(all, log))),
+  ...data.axes.map(({ key, log, range }) => coordinate(key, (trial) => trial.config.get(key), (all) => around([...all, ...range], log, 1))),
   coordinate(`best ${data.metric}`, (trial) => trial.best, valueAxis),
 ];
 

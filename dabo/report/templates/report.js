@@ -3,6 +3,8 @@
 
 const rows = [...byId("trials").children];
 const rowOf = new Map(trials.map((trial, i) => [trial, rows[i]]));
+rowOf.forEach((row, trial) => (trial.story = row.lastChild.textContent));
+const marksOf = (trial) => ["baseline", "infeasible"].filter((trait) => TRAITS[trait](trial)).map((trait) => ` (${trait})`).join("");
 const leaders = trials.filter((trial) => trial.best !== null).slice(0, 8);
 const boxOf = new Map();
 
@@ -12,26 +14,18 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-// Every word must occur, and every bound such as `lr<0.01` hold.
-function matches(trial, terms) {
-  trial.text ??= [rowOf.get(trial).textContent, ...[...trial.config].map((pair) => pair.map(figure).join("="))]
-    .join("\n")
-    .toLowerCase();
-  return terms.every((term) => {
-    const [, key, sign, orEqual, bound] = term.match(/^(.+?)([<>])(=?)([-+.\de]+)$/) ?? [];
-    const value = trial.config.get(key);
-    if (typeof value !== "number") return trial.text.includes(term.toLowerCase());
-    return (sign === "<" ? value < +bound : value > +bound) || (orEqual !== "" && value === +bound);
-  });
-}
-
 function filterTrials() {
-  const terms = byId("search").value.replace(/\s*([<>]=?)\s*/g, "$1").split(/\s+/).filter(Boolean);
-  const state = byId("state").value;
-  view.shown = trials.filter((trial) => (!state || trial.state === state) && (!terms.length || matches(trial, terms)));
+  let [tests, fault] = [[], ""];
+  try {
+    tests = parseSearch(byId("search").value);
+  } catch (error) {
+    [tests, fault] = [[() => false], error.message];
+  }
+  if (byId("state").value) tests.push(TRAITS[byId("state").value]);
+  view.shown = trials.filter((trial) => tests.every((test) => test(trial)));
   const shown = new Set(view.shown);
   rowOf.forEach((row, trial) => (row.hidden = !shown.has(trial)));
-  byId("shown").textContent = `${shown.size} of ${trials.length}`;
+  byId("shown").textContent = fault || `${shown.size} of ${trials.length}`;
 }
 
 function check(label) {
@@ -49,8 +43,8 @@ function showTrial(trial) {
   if (trial === view.trial) return;
   Object.assign(view, { trial, decision: usualDecision(trial) });
   byId("detail-name").textContent = trial.name;
-  byId("detail-story").textContent = row.lastChild.textContent;
-  const settings = [...trial.config].map(([key, value]) => element("li", {}, `${key} `, element("b", {}, figure(value))));
+  byId("detail-story").textContent = trial.story;
+  const settings = [...trial.config].map(([key, value]) => element("li", {}, `${key} `, element("b", { className: typeof value === "number" ? "number" : "" }, figure(value))));
   byId("detail-config").replaceChildren(...settings);
   const { decisions, decided } = trial;
   const count = decisions.length < decided ? `${decisions.length} of its ${decided} decisions` : "Its decisions";
@@ -75,17 +69,17 @@ function showCompared() {
   for (const trial of [...leaders, ...compared]) {
     if (boxOf.has(trial)) continue;
     boxOf.set(trial, element("input", { type: "checkbox", onchange: () => toggle(trial) }));
-    byId("chosen").append(element("label", {}, boxOf.get(trial), ` ${trial.name}${trial.infeasible ? " (infeasible)" : ""}`));
+    byId("chosen").append(element("label", {}, boxOf.get(trial), ` ${trial.name}${marksOf(trial)}`));
   }
   boxOf.forEach((box, trial) => (box.checked = compared.includes(trial)));
   byId("compare").checked = compared.includes(view.trial);
   const line = (name, valueOf) => {
     const cells = compared.map((trial) => figure(valueOf(trial)));
     const className = new Set(cells).size === 1 && cells.length > 1 ? "same" : "";
-    return element("tr", { className }, element("th", { scope: "row" }, name), ...cells.map((cell) => element("td", {}, cell)));
+    return element("tr", { className }, element("th", { scope: "row" }, name), ...cells.map((cell) => element("td", { className: Number.isNaN(+cell) ? "" : "number" }, cell)));
   };
   const dot = (i) => element("i", { className: "dot", style: `background:${comparedColours[i]}` });
-  const heads = compared.map((trial, i) => element("th", { scope: "col" }, dot(i), trial.name));
+  const heads = compared.map((trial, i) => element("th", { scope: "col" }, dot(i), trial.name + marksOf(trial)));
   const keys = [...new Set(compared.flatMap((trial) => [...trial.config.keys()]))];
   const settings = keys.map((key) => line(key, (trial) => trial.config.get(key)));
   settings.sort((a, b) => a.className.length - b.className.length); // those that differ first
@@ -111,6 +105,7 @@ function remember(how) {
 }
 
 function recall() {
+  arrows = 0;
   const kept = new URLSearchParams(location.hash.slice(1));
   const named = (name) => kept.get(name)?.split(",").map((index) => trialAt.get(parseInt(index))).filter(Boolean);
   byId("search").value = kept.get("search") ?? "";
@@ -120,14 +115,14 @@ function recall() {
   show(named("trial")?.[0] ?? trials[0]);
 }
 
-function select(trial) {
+function select(trial, how = "pushState") {
   if (!trial || trial === view.trial) return;
   if (rowOf.get(trial).hidden) {
     byId("search").value = byId("state").value = "";
     filterTrials();
   }
   show(trial);
-  remember("pushState");
+  remember(how);
 }
 
 function toggle(trial) {
@@ -147,12 +142,19 @@ function reveal(trial) {
 for (const button of document.querySelectorAll("[data-copy]")) {
   button.onclick = async () => {
     const source = byId(button.dataset.copy);
-    for (const block of source.matches("pre") ? source.parentElement.querySelectorAll("pre") : []) block.hidden = block !== source;
+    for (const block of source.matches("pre") ? source.parentElement.querySelectorAll(":scope > pre") : []) block.hidden = block !== source;
     getSelection().selectAllChildren(source); // shows what was copied, and serves where the clipboard is closed
-    await navigator.clipboard?.writeText(source.textContent).catch(() => {});
+    const copied = await navigator.clipboard?.writeText(source.textContent).then(() => true, () => false);
+    const status = button.parentElement.querySelector(".copied");
+    status.textContent = copied ? "Copied." : "Could not copy. It is selected: press Ctrl+C.";
+    button.onblur = () => (status.textContent = "");
   };
 }
-byId("trials").onchange = (event) => select(trials[rows.indexOf(event.target.parentElement)]);
+// A walk through the list with the arrow keys is one step of the browser's history.
+let arrows = 0;
+byId("trials").onkeydown = (event) => (arrows = event.key.startsWith("Arrow") ? arrows + 1 : 0);
+byId("trials").onpointerdown = () => (arrows = 0);
+byId("trials").onchange = (event) => select(trials[rows.indexOf(event.target.parentElement)], arrows > 1 ? "replaceState" : "pushState");
 byId("search").oninput = byId("state").onchange = () => {
   filterTrials();
   show(view.shown.includes(view.trial) ? view.trial : view.shown[0]);
@@ -170,6 +172,7 @@ const drawOthers = () => [drawProgress, drawPolicy, drawChecks].forEach((draw) =
 window.onresize = matchMedia("(prefers-color-scheme: dark)").onchange = () => {
   show();
   drawOthers();
+  drawFront();
 };
 window.onpopstate = recall;
 recall();

@@ -1,0 +1,76 @@
+"""Searches that start from earlier ones, beside a cold start and Syne Tune's methods."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.stats import gmean
+
+from dabo.benchmarks.bench import Bench
+from dabo.benchmarks.data.table import Table
+from dabo.benchmarks.figures import Figures
+from dabo.benchmarks.replay.earlier import earlier_runs, remembered
+from dabo.benchmarks.replay.methods import Method, task_seed
+from dabo.benchmarks.replay.runner import in_parallel
+from dabo.benchmarks.replay.scores import paired_ratio
+from dabo.benchmarks.replay.simulation import simulate
+from dabo.benchmarks.sections.everyday import (
+    MADE_UP,
+    budgeted,
+    reporting_families,
+    sampled_regret,
+    share_to_final,
+)
+
+WARM = {"Five runs": (5, "related"), "One": (1, "related")}
+WARM |= {"Unrelated": (1, "unrelated"), "Reversed": (1, "reversed")}
+TO_FINAL = "Budget to ASHA's final"
+
+
+def measure(bench: Bench) -> Figures:
+    suites = {
+        name: tables for name, tables in bench.suites.items() if name != MADE_UP and tables[1:]
+    }
+    calls = {
+        (name, seed): (suites[name], tables[seed % len(tables)].name, seed, bench.options)
+        for name, tables in reporting_families(suites).items()
+        for seed in range(bench.replays)
+    }
+    found = dict(in_parallel(regrets_of, calls, bench.runner.jobs, "Replaying"))
+    by_family = {name: [found[key] for key in calls if key[0] == name] for name in suites}
+    rows = [{"Family": name} | _cells(replays) for name, replays in by_family.items()]
+    if not rows:
+        return {}
+    overall = _cells([found[key] for key in calls]) | {
+        TO_FINAL: float(gmean([r[TO_FINAL] for r in rows]))
+    }
+    return {"transfer": [*rows, {"Family": "all"} | overall]}
+
+
+def regrets_of(
+    family: Sequence[Table], task: str, seed: int, options: dict[str, Any]
+) -> dict[str, np.ndarray]:
+    """Of every arm, on one pool."""
+    from dabo.benchmarks.baselines.transfer import METHODS, transfer
+
+    table = next(table for table in family if table.name == task)
+    seed, setup = task_seed(table, seed), budgeted(table)
+    pool = table.sample(setup.pool or 1, np.random.default_rng(seed))
+    earlier = {arm: earlier_runs(table, family, n, seed, kind) for arm, (n, kind) in WARM.items()}
+    methods = {"Cold": Method("dabo", options), "ASHA": Method("asha")}
+    methods |= {a: Method("dabo", options | {"earlier": remembered(r)}) for a, r in earlier.items()}
+    tuners = {arm: method.start(pool, seed, setup) for arm, method in methods.items()}
+    tuners |= {name: transfer(name, pool, earlier["Five runs"], seed) for name in METHODS}
+    return {arm: sampled_regret(simulate(pool, own, setup), setup) for arm, own in tuners.items()}
+
+
+def _cells(replays: list[dict[str, np.ndarray]]) -> dict[str, Any]:
+    curves = {arm: np.array([replay[arm] for replay in replays]) for arm in replays[0]}
+    areas = {arm: own.mean(1) for arm, own in curves.items()}
+    peer = min((areas[arm] for arm in areas if arm not in (*WARM, "Cold", "ASHA")), key=np.mean)
+    return {
+        "Replays": len(replays),
+        **{f"{arm} / cold": paired_ratio(areas[arm], areas["Cold"]) for arm in WARM},
+        "Five / Syne Tune's best": paired_ratio(areas["Five runs"], peer),
+        TO_FINAL: share_to_final(curves["Five runs"], curves["ASHA"]),
+    }
