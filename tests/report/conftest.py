@@ -1,10 +1,14 @@
 import json
 import math
+import shutil
 
 import numpy as np
 import pytest
 
 from dabo import Study
+from dabo._storage.event_json import from_dict
+from dabo.record import Record
+from dabo.report import write_report
 
 MARKUP = "</script><img src=x onerror=alert(1)>{{7*7}} $\\bad{$"
 
@@ -105,3 +109,40 @@ def limited_study():
         return study
 
     return study_of
+
+
+def folded(stored):
+    return Record.from_events(map(from_dict, stored))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not on PATH")
+    flags = "gpu quic background-networking component-update sync"
+    arguments = ["--no-first-run", *(f"--disable-{flag}" for flag in flags.split())]
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=arguments)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a run's page, and fails if it asks for anything else, raises or opens a dialog."""
+    context = browser.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"])
+    page, faults, path = context.new_page(), [], tmp_path / "page.html"
+    page.on(
+        "request",
+        lambda request: request.url.startswith(path.as_uri()) or faults.append(request.url),
+    )
+    for event in ("pageerror", "console", "dialog"):
+        page.on(event, lambda fault: faults.append(str(fault)))
+
+    def show(source):
+        write_report(folded(source) if isinstance(source, list) else source, path)
+        page.goto(path.as_uri())
+        return page
+
+    yield show
+    context.close()
+    assert faults == []

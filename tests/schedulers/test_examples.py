@@ -48,6 +48,19 @@ def test_example(run_python, tmp_path, example, budget, counter):
         assert progress == sorted(set(progress))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("example", "said"),
+    [
+        ("cross_validation.py", "over 5 values of fold"),
+        ("related_searches.py", "Helped: first"),
+        ("accuracy_and_latency.py", "Front "),
+    ],
+)
+def test_an_example_of_a_feature(run_python, example, said):
+    assert said in run_python(EXAMPLES / example).stdout
+
+
 START_ALL = """
 import functools, runpy, sys, dabo
 dabo.DABOScheduler = functools.partial(dabo.DABOScheduler, start_all=True)

@@ -91,14 +91,17 @@ def test_the_example_is_paused_without_loss_and_takes_more_budget(two_cpus, dabo
 
 @pytest.mark.slow
 def test_a_script_that_never_works_ends_the_sweep_and_can_be_mended(two_cpus, dabo):
-    script = "echo >> starts; echo no data; [ -e crash ] && exit 3; touch crash"
+    script = "echo >> starts; echo no data; exit 3"
     write(script, "run_cap: 50\ndabo: {max_t: 1, budget: 1, seed: 0}")
     code, _, err = dabo("run", "sweep.yaml")
     assert "ends early" in code
     assert len(Path("starts").read_text()) == err.count("\n  | no data\n") == 6
-    assert "ended without printing loss" in err
     assert "exited with status 3" in err
     assert "Traceback" not in err
+
+    Path("train.sh").write_text("echo >> silent; echo val_acc=1")
+    assert "without logging loss" in (code := dabo("run", "sweep.yaml")[0]) and "val_acc" in code
+    assert Path("silent").read_text() == "\n"
 
     Path("train.sh").write_text("echo loss=1")
     assert json.loads(dabo("run", "sweep.yaml", "--json")[1])["best"]["value"] == 1
@@ -107,6 +110,42 @@ def test_a_script_that_never_works_ends_the_sweep_and_can_be_mended(two_cpus, da
     _, out, err = dabo("run", "sweep.yaml", "--out", "infeasible")
     assert "No trial met the constraints. The nearest ran:\nsh train.sh x=" in out
     assert "ended at its first report" in err
+
+
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_the_winner_finishes_its_save_and_keeps_its_files(two_cpus, dabo, workers):
+    script = """
+    for epoch in 1 2; do echo epoch=$epoch loss=$((x + 9 - epoch)); echo best! loss=$((x + 9 - epoch)); done
+    echo half > model.txt; sleep 1; echo $x >> model.txt; echo $x > "$DABO_TRIAL_DIR/own"
+    """
+    write(script, "method: grid\ndabo: {max_t: 2, budget: 4, grace_period: 2}")
+    Path("sweep.yaml").write_text(Path("sweep.yaml").read_text().replace("999", "2"))
+    Path("model.txt").write_text("old")
+    figures = json.loads(dabo("run", "sweep.yaml", "--json", "--workers", workers)[1])
+    assert (figures["best"]["value"], figures["best"]["step"]) == (8, 2)
+    assert Path(figures["files"], "model.txt").read_text() == "half\n1\n"
+    assert Path(figures["files"], "own").read_text() == "1\n"
+    assert Path("model.txt").read_text().startswith("half")
+    Path("train.sh").write_text(Path("train.sh").read_text() + "# edited")
+    assert "the script has changed" in dabo("run", "sweep.yaml")[2]
+
+
+@pytest.mark.slow
+def test_a_hung_script_times_out_and_a_target_ends_the_sweep(two_cpus, dabo):
+    write(
+        "echo loss=9; [ $x = 1 ] && sleep 900; echo loss=$x",
+        "method: grid\ndabo: {max_t: 2, budget: 6, grace_period: 2, trial_timeout_s: 2}",
+    )
+    Path("sweep.yaml").write_text(Path("sweep.yaml").read_text().replace("999", "3"))
+    _, out, err = dabo("run", "sweep.yaml", "--json")
+    assert (json.loads(out)["best"]["value"], json.loads(out)["trials"]["failed"]) == (2, 1)
+    assert "silent for over 2 s" in err
+
+    write("echo loss=$x", "dabo: {max_t: 1, budget: 50}")
+    Path("sweep.yaml").write_text(
+        Path("sweep.yaml").read_text().replace("loss}", "loss, target: 999}")
+    )
+    assert json.loads(dabo("run", "sweep.yaml", "--json", "--out", "goal")[1])["spent"] == 1
 
 
 HANGS = """

@@ -89,6 +89,27 @@ def test_names_of_every_kind(metric, line):
     assert values(line, metric) == [0.31]
 
 
+@pytest.mark.parametrize("line", ["{'eval_loss': 0.31}", "Eval Loss: 0.31", '{"evalLoss": 0.31}'])
+def test_a_name_matches_in_any_case_and_punctuation(line):
+    assert values(line, "eval/loss") == [0.31]
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        ("train loss: 1  val loss: 2", "'train loss' and 'val loss'"),
+        ("train loss: 1\nval loss: 2", "'train loss' and 'val loss'"),
+        ("loss=0,312", "as 0,312"),
+        ("loss=1.2k", "as 1.2k"),
+        ("loss: 1 - val loss: 2\nval loss: 3\nthe loss: 12ms", None),
+    ],
+)
+def test_what_cannot_be_read_for_sure_is_refused(text, fault):
+    reader = OutputReader("loss")
+    reader.feed(OUT, f"{text}\n".encode())
+    assert fault in reader.fault if fault else reader.fault is None
+
+
 def test_a_counter_may_stand_on_an_earlier_line():
     text = (
         "epochs=9\nEpoch 1/9\nval_loss: 3\nEpoch [2/9] val_loss: 2\n{'val_loss': 1, 'epoch': 2.5}"

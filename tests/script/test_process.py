@@ -68,8 +68,9 @@ def test_python_reports_without_flushing(start):
 
 
 def test_ends_of_every_kind(start):
-    assert to_the_end(start("printf", "loss=1\\nloss=2")) == ([1, 2], Exit(0, ["loss=1", "loss=2"]))
-    assert start("sh", "-c", "kill -9 $$").advance() == Exit(-9, [])
+    end = Exit(0, ["loss=1", "loss=2"], ["loss"])
+    assert to_the_end(start("printf", "loss=1\\nloss=2")) == ([1, 2], end)
+    assert start("sh", "-c", "kill -9 $$").advance() == Exit(-9, [], [])
     assert "No such file" in start("./missing").advance().last_lines[0]
 
 

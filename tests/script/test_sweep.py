@@ -12,8 +12,10 @@ import pytest
 
 from dabo._space.space import Space
 from dabo.cli import main
+from dabo.schedulers.script.hydra import overrides
 from dabo.schedulers.script.sweep import read_sweep
 
+HUGE = "{a: {min: 1, max: 1000000}, b: {min: 1, max: 1000000}}"
 CONFIG = {"lr": 1e-05, "amp": True, "ema": False, "opt": {"name": "a b"}}
 
 
@@ -87,10 +89,10 @@ def test_continuous_distributions(spec, scale, quartiles):
 
 
 def test_a_grid_has_every_cell_unless_run_cap_is_lower():
-    parameters = "{a: {min: 1, max: 3}, b: {distribution: q_uniform, min: 0.1, max: 0.3, q: 0.1}}"
+    parameters = "{a: {min: 1, max: 3}, b: {distribution: q_uniform, min: 0.15, max: 0.45, q: 0.1}}"
     sweep = read_sweep(write(method="grid", parameters=parameters))
     cells = [(cell["a"], cell["b"]) for cell in Space(sweep.space.config).grid()]
-    assert cells == [(a, b) for a in (1, 2, 3) for b in (0.1, 0.2, 0.3)]
+    assert cells == [(a, b) for a in (1, 2, 3) for b in (0.15, 0.25, 0.35)]
     assert (sweep.samples, sweep.notes) == (1, [])
     capped = read_sweep(write(method="grid", parameters=parameters, run_cap=4))
     assert (capped.samples, Space(capped.space.config).grid()) == (4, [])
@@ -109,9 +111,9 @@ def test_what_is_ignored_is_named():
         )
     )
     ignored, exponents = sweep.notes
-    assert ignored == "ignoring method, project, early_terminate, metric.target, parameters.x.q"
+    assert ignored == "ignoring method, project, early_terminate, parameters.x.q"
     assert "x runs from 1.00001 to 1.10517" in exponents
-    assert sweep.arguments == {"metric": "acc", "mode": "max", "max_t": 3}
+    assert sweep.arguments == {"metric": "acc", "mode": "max", "goal": 1, "max_t": 3}
     assert sweep.resources == {"CPU": 1, "GPU": 0.5}
 
 
@@ -132,6 +134,8 @@ def test_a_file_saved_on_windows(encoding):
             "args_no_equals",
             ["--lr", "1e-05", "--amp", "True", "--ema", "False", "--opt", "{'name': 'a b'}"],
         ),
+        ("args_append_hydra", ["+lr=1e-05", "+amp=True", "+ema=False", "+opt.name=a b"]),
+        ("args_override_hydra", ["++lr=1e-05", "++amp=True", "++ema=False", "++opt.name=a b"]),
         ("args_json", [json.dumps(CONFIG)]),
         ("args_json_file", ["/trial/arguments.json"]),
     ],
@@ -148,7 +152,7 @@ def test_macros(macro, expected, monkeypatch):
     ]
     command = read_sweep(write(command=json.dumps(words))).command
     fixed = [sys.executable, "train.py", "3", "my data/${now:%H}"]
-    assert command.arguments(CONFIG, Path("/trial")) == fixed + expected
+    assert command.arguments(CONFIG, Path("/trial"), command.variables()) == fixed + expected
 
 
 @pytest.mark.parametrize(
@@ -162,7 +166,7 @@ def test_macros(macro, expected, monkeypatch):
 )
 def test_other_ways_to_name_the_script(program, command, expected):
     sweep = read_sweep(write(program=program, command=json.dumps([*command.split(), "${args}"])))
-    assert sweep.command.arguments({}, Path()) == expected
+    assert sweep.command.arguments({}, Path(), {}) == expected
 
 
 def test_the_pasted_command_runs_where_the_script_is_with_the_same_values(tmp_path):
@@ -176,6 +180,64 @@ def test_the_pasted_command_runs_where_the_script_is_with_the_same_values(tmp_pa
     line = read_sweep(sweep).command.to_paste({"name": value}, folder)
     printed = subprocess.run(line, shell=True, capture_output=True, check=True).stdout
     assert json.loads(printed) == [str(folder), "train.py", f"--name={value}"]
+
+
+def test_a_value_keeps_its_text_and_counts_once():
+    values = "{x: {values: [no, fp16, 010, 1:30, 10, 1e-3, true, null, 10]}}"
+    config = read_sweep(write(parameters=values, method="grid")).space.config
+    assert config["x"]["grid_search"] == ["no", "fp16", "010", "1:30", 10, 0.001, True, None]
+    assert read_sweep(write(dabo="{resumable: yes}")).resumable is True
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        None,
+        True,
+        3,
+        1e-5,
+        "",
+        "a,b",
+        "k=v",
+        "null",
+        "010",
+        "1e3",
+        "it's",
+        "C:\\",
+        "é [x]",
+        " a",
+        [1, "a,b", [None]],
+    ],
+)
+def test_hydra_reads_back_what_was_meant(value):
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+
+    [word] = overrides({"a": {"b": value}}, "++")
+    parsed = OverridesParser.create().parse_override(word)
+    assert (parsed.key_or_group, repr(parsed.value())) == ("a.b", repr(value))
+
+
+def test_a_variable_is_never_written_out(monkeypatch, tmp_path):
+    monkeypatch.setenv("TOKEN", "s3 cret")
+    words = ["${interpreter}", "${program}", "--key=${envvar:TOKEN}", "${trial_dir}/m.pt"]
+    line = read_sweep(write(command=json.dumps(words))).command.to_paste({}, tmp_path)
+    assert "cret" not in line
+    printed = subprocess.run(line, shell=True, capture_output=True, check=True).stdout
+    assert json.loads(printed)[2:] == ["--key=s3 cret", f"{tmp_path}/again/m.pt"]
+
+
+def test_the_same_text_in_another_folder_is_another_sweep():
+    for name in "ab":
+        Path(name).mkdir()
+        Path(name, "train.py").touch()
+        write().rename(f"{name}/sweep.yaml")
+    assert read_sweep(Path("a/sweep.yaml")).identity != read_sweep(Path("b/sweep.yaml")).identity
+
+
+def test_a_sweep_file_is_not_overwritten():
+    text = write().rename("sweep.json").read_text()
+    assert "give another --out" in refusal("sweep.json", "--out", ".")
+    assert Path("sweep.json").read_text() == text
 
 
 def refusal(*arguments):
@@ -198,7 +260,7 @@ def refusal(*arguments):
         ({"method": "tpe"}, "grid, random or bayes"),
         ({"run_cap": 0}, "run_cap must be a whole number"),
         ({"parameters": None}, "parameters must name what to tune"),
-        ({"parameters": "{on: {value: 1}}"}, "read as True: put it in quotes"),
+        ({"parameters": "{true: {value: 1}}"}, "read as True: put it in quotes"),
         ({"parameters": "{x: [1, 2]}"}, "'x' must be written as {values: [1, 2]}"),
         ({"parameters": "{x: {values: []}}"}, "one or more `values`"),
         ({"parameters": "{x: {values: !!set {a}}}"}, "only text, numbers, lists and mappings"),
@@ -213,7 +275,10 @@ def refusal(*arguments):
         ({"parameters": "{x: {values: [1, 2], probabilities: [1]}}"}, "as many `probabilities`"),
         ({"parameters": "{x: {min: 0.0, max: 1}}", "method": "grid"}, "needs its `values`"),
         ({"command": "python train.py"}, "command must be a list"),
-        ({"command": "[python, train.py]"}, "passes no parameters"),
+        ({"parameters": "{x: {value: 1}, x: {value: 2}}"}, "line 3 names 'x' again"),
+        ({"parameters": HUGE, "method": "grid"}, "1,000,000,000,000 cells"),
+        ({"dabo": "{repeat: {x: [1, 2]}}"}, "take it out of parameters"),
+        ({"dabo": "{trial_timeout_s: soon}"}, "number of seconds"),
         ({"command": "['${args}']"}, "a program before its arguments"),
         ({"command": "[python, '${arg}']"}, "unknown macro ${arg}"),
         ({"command": "[sh, -c, 'train ${args}']"}, "an item of its own"),
@@ -225,7 +290,7 @@ def refusal(*arguments):
         ({"dabo": "{budget: lots}"}, "budget must be a positive number"),
         ({"dabo": "{baseline: {y: 1}}"}, "baseline has 'y', but the space has only x"),
         ({"dabo": "{constraints: [ms < 20]}"}, "<= or >=, and a number"),
-        ({"dabo": "{resumable: 'no'}"}, "true or false"),
+        ({"dabo": "{resumable: maybe}"}, "true or false"),
         ({"dabo": "{resources: {gpu: one}}"}, "must give amounts"),
     ],
 )

@@ -1,0 +1,115 @@
+"""In Optuna the returned value rules: with constraints, several objectives and earlier runs."""
+
+import math
+
+import numpy as np
+import optuna
+import pytest
+
+from dabo import DaboError
+from dabo.schedulers.optuna import DABOPruner, DABOSampler, should_prune
+from dabo.schedulers.optuna._reading import Reading, reading_of
+
+PRUNED = optuna.trial.TrialState.PRUNED
+
+
+def study_of(**options):
+    sampler = DABOSampler(max_t=8, seed=0, warm_start=options.pop("warm_start", None))
+    return optuna.create_study(sampler=sampler, pruner=DABOPruner(), **options)
+
+
+def trained(trial, loss):
+    for epoch in range(8):
+        trial.report(loss + 0.5 / (epoch + 1), epoch)
+        if trial.should_prune():
+            raise optuna.TrialPruned
+    return loss + 0.5 / 8
+
+
+def late(study):
+    return np.median([trial.params["x"] for trial in study.trials[-10:]])
+
+
+def test_what_reports_mean_is_learned():
+    curves = [[3 + gap, gap, 1 + gap] for gap in (1, 2, 4, 5)]
+    assert reading_of([]) is None
+    assert reading_of([(curves[0], 2)]) == Reading("last")
+    assert reading_of([(curves[0], 1)]) == Reading("min")
+    assert reading_of([(own, 9 - own[-1]) for own in curves[:3]]) is None
+    assert reading_of([(own, 9 - own[-1]) for own in curves])([1, 2]) == pytest.approx([8, 7])
+    assert reading_of(list(zip(curves, [1, 0, 0, 1], strict=True))) is None
+
+
+def test_a_reported_loss_is_evidence_of_a_returned_accuracy():
+    study = study_of(direction="maximize")
+    study.optimize(lambda t: 1 - trained(t, (t.suggest_float("x", 0, 1) - 0.8) ** 2) / 2, 25)
+    assert abs(study.best_params["x"] - 0.8) < 0.05 and abs(late(study) - 0.8) < 0.2
+    assert study.get_trials(states=[PRUNED])
+
+
+def test_reports_that_tell_nothing_prune_nothing():
+    def objective(trial):
+        trained(trial, trial.number % 2)
+        return (trial.suggest_float("x", 0, 1) - 0.8) ** 2
+
+    study = study_of()
+    study.optimize(lambda trial: trial.suggest_float("x", 0, 1) * 0 + objective(trial), 16)
+    assert abs(study.best_params["x"] - 0.8) < 0.05
+
+
+def test_a_running_mean_over_folds_counts_at_its_end():
+    def objective(trial):
+        x, errors = trial.suggest_float("x", 0, 1), []
+        for fold, (floor, centre) in enumerate([(0.1, 0.2), *[(0.4, 0.9)] * 7]):
+            errors.append(floor + (x - centre) ** 2)
+            trial.report(np.mean(errors), fold)
+        return np.mean(errors)
+
+    (study := study_of()).optimize(objective, 25)
+    assert 0.65 < late(study) < 0.95
+
+
+@pytest.mark.skipif(not hasattr(optuna.Trial, "set_constraint"), reason="it came with Optuna 5")
+@pytest.mark.parametrize("early", [True, False])
+def test_constraints_are_honoured(early):
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        if early:
+            trial.set_constraint("size <= 3", x - 0.3)
+        loss = trained(trial, 1 - x)
+        if not early:
+            trial.set_constraint("size <= 3", x - 0.3)
+        return loss
+
+    (study := study_of()).optimize(objective, 25)
+    assert 0.22 < study.best_params["x"] <= 0.3 and late(study) < 0.5
+
+
+def test_several_objectives_are_pruned():
+    def objective(trial):
+        size, x = trial.suggest_float("size", 1, 100, log=True), trial.suggest_float("x", 0, 1)
+        for step in range(8):
+            values = size**-0.5 + (x - 0.3) ** 2 + math.exp(-step / 2), -size
+            if should_prune(trial, values, step):
+                raise optuna.TrialPruned
+        return values
+
+    (study := study_of(directions=["minimize", "maximize"])).optimize(objective, 30)
+    sizes = [trial.params["size"] for trial in study.best_trials]
+    assert study.get_trials(states=[PRUNED]) and min(sizes) < 4 and max(sizes) > 30
+    with pytest.raises(DaboError, match="2 values"):
+        should_prune(study.ask(), [1.0], 0)
+
+
+def test_an_earlier_study_is_read_once_and_stored(tmp_path):
+    def objective(trial):
+        return trained(trial, (trial.suggest_float("x", 0, 1) - 0.1) ** 2)
+
+    earlier = optuna.create_study(
+        storage=f"sqlite:///{tmp_path}/a.db", sampler=optuna.samplers.RandomSampler(0)
+    )
+    earlier.optimize(objective, 12)
+    (study := study_of(warm_start=f"sqlite:///{tmp_path}/a.db")).optimize(objective, 1)
+    (tmp_path / "a.db").unlink()
+    study.optimize(objective, 3)
+    assert study.trials[0].params == pytest.approx(earlier.best_params)

@@ -1,0 +1,51 @@
+"""Which of a script's values are its steps."""
+
+import pytest
+
+from dabo import DaboError
+from dabo.schedulers.script.listener import TRACKERS, Listener
+
+
+def heard(*lines, metric="loss", **options):
+    """A line with tabs is one that the hook sends."""
+    listener = Listener(metric, **options)
+    fed = (listener.feed(TRACKERS if "\t" in line else 1, f"{line}\n".encode()) for line in lines)
+    return [report[metric] for reports in [*fed, listener.close()] for report in reports]
+
+
+@pytest.mark.parametrize(
+    ("lines", "values"),
+    [
+        (["epoch 1 loss=3", "New best! loss=3", "epoch 2 loss=3"], [3, 3]),
+        (
+            [
+                "[0] epoch 1 loss=3",
+                "[0] epoch 2 loss=2",
+                "[1] epoch 1 loss=4",
+                "[1] epoch 2 loss=5",
+            ],
+            [3, 2],
+        ),
+        (["epoch: 10", "loss=3", "loss=2"], [3, 2]),
+        (["epoch 1 step 1 loss=3", "epoch 1 step 2 loss=2"], [3, 2]),
+        (["tracker\twandb", "loss=0.3", "log\twandb\tloss\t0.31", "loss=0.2"], [0.31]),
+        (["tracker\twandb", "loss=3", "loss=2", "log\twandb\tloss\t9"], [3, 2]),
+        (["log\twandb\tloss\t3", "log\tmlflow\tloss\t3", "log\twandb\tloss\t2"], [3, 2]),
+        (["log\twandb\tval/Loss\t3\t#step\t5", "log\twandb\tval/Loss\t4\t#step\t5"], [3]),
+        (["log\twandb\tloss\t3\ttrain/loss\t9", "log\twandb\ttrain/loss\t8"], [3]),
+    ],
+)
+def test_each_step_counts_once(lines, values):
+    assert heard(*lines) == values
+
+
+def test_where_max_t_counts_epochs_so_do_steps():
+    lines = [f"epoch {1 + n // 2} step {n} loss={9 - n}" for n in range(6)]
+    assert heard(*lines, length=3) == [9, 6, 4]
+    logged = [f"log\tlightning\tloss\t{9 - n}\t#epoch\t1\t#epochs\t1\t#step\t{n}" for n in range(3)]
+    assert heard(*logged, length=3) == [9, 8, 7]
+
+
+def test_a_name_that_fits_two_logged_values_offers_both():
+    with pytest.raises(DaboError, match="'train/loss' and 'val/loss'"):
+        heard("log\ttensorboard\ttrain/loss\t1", "log\ttensorboard\tval/loss\t2")
