@@ -59,6 +59,8 @@ class Repeats:
         self.members, self.known = members[kept], known[kept]
         """[rows, repeats]: each one's trial or -1, and whether it has its result."""
         self.complete = self.known.all(1)
+        self.compared = np.union1d([0], np.nonzero(self.known[self.known.sum(1) > 1])[1])
+        """The repeats whose offsets something is known of."""
         self.offsets, self.scatter = np.zeros(count), 0.0
         self.means = self.deviations = np.zeros(0)
         """Of each row's mean over all its repeats."""

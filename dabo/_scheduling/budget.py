@@ -38,8 +38,8 @@ class Budget:
         self.must_spend = settings.budget is not None or on_the_clock
         """Whether a budget ends the run, where otherwise the trials' chances do."""
 
-    def allowance(self, policy: Policy, length: int, unproposed: float) -> float:
-        """With no budget, the full trials that the search may still spend.
+    def allowance(self, policy: Policy, length: int, unproposed: float, times: float = 1) -> float:
+        """With no budget, the full trials that are left of so many `times` the allowance.
 
         Trials that ended with no feasible value could never have won, and use none of it. Nor do
         further repeats.
@@ -51,7 +51,7 @@ class Budget:
         whole = policy.effort + policy.patience * math.sqrt(samples)
         whole = max(whole, _FIRST_LOOKS * samples * state.stride / length)
         whole *= 1 + len(settings.objectives)
-        return float(settings.thoroughness * whole - used)
+        return float(times * settings.thoroughness * whole - used)
 
 
 def has_reached_goal(state: State) -> bool:

@@ -224,12 +224,12 @@ class Search:
         return decision
 
     def _give_first_repeat(self, index: int) -> None:
-        """All start on one fold until the folds can be compared, and then on each in turn."""
+        """Trials start on each fold in turn, of those that can be compared with the first."""
         if self.state.settings.repeat and self.state.trials[index].first is None:
             repeats = self.state.scoreboard.repeats
             assert repeats
-            turn = int((self.state.steps > 0)[~self.state.further].sum()) * repeats.complete.any()
-            self._make_repeat(index, index, int(turn % len(repeats.offsets)))
+            places, turn = repeats.compared, (self.state.steps > 0)[~self.state.further].sum()
+            self._make_repeat(index, index, int(places[turn % len(places)]))
 
     def _make_repeat(self, index: int, first: int, place: int) -> None:
         assert self.state.settings.repeat

@@ -77,9 +77,8 @@ class Standings:
 
     @property
     def may_overrun(self) -> bool:
-        spent = self._budget.committed / self._length
-        known = self.assessment.improvement.posterior.probabilistic
-        return known and spent < _OVERRUN * (spent + self._left)
+        left = self._budget.allowance(self._policy, self._length, self._unproposed, _OVERRUN)
+        return self.assessment.improvement.posterior.probabilistic and left > 0
 
     def best(self, holder: int | None, can_pause: bool) -> int | None:
         """The idle row that scores highest, if any is worth running. `holder` is on the worker."""

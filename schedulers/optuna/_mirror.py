@@ -198,7 +198,7 @@ class Mirror:
             low, high = settings.bounds or (None, None)
             values = values if self._reading.slope == 1 else values.clip(low or -math.inf, high)
             for step, value, own in zip(steps, values.tolist(), reports.values(), strict=True):
-                if step < (length or math.inf) and not (complete and step == steps[-1]):
+                if known.step < step < (length or math.inf) and not (complete and step == steps[-1]):
                     search.tell(index, step, value, None, result=limits | _others(own))
         elif has_diverged([own[0] for own in reports.values()] or [0]):
             self._diverged.add(trial.number)
@@ -216,9 +216,7 @@ class Mirror:
                 search.tell(index, max(end, known.step + 1), trial.values[0], None, result=result)
             search.finish(index)
         elif trial.state in _FATES:
-            if (
-                not reports or trial.number in self._diverged
-            ):  # as if it had diverged, so that proposals move away from it
+            if not reports or trial.number in self._diverged:  # so that proposals avoid it
                 search.tell(index, 1, math.nan, None, charged=0)
             search.end(index, _FATES[trial.state], "Optuna has ended it")
         elif known.status in ("new", "paused"):

@@ -73,7 +73,7 @@ class DABOSampler(BaseSampler):
         )
 
     def before_trial(self, study: Study, trial: FrozenTrial) -> None:
-        if self._sources and EARLIER_RUNS not in study.user_attrs:
+        if self._sources and _stored_runs(study) is None:
             runs, _ = read_sources(self._sources, SearchSettings(mode=_modes_of(study)[0]), None)
             study.set_user_attr(EARLIER_RUNS, json.dumps(list(map(event_json.to_dict, runs))))
 
@@ -167,7 +167,12 @@ def _prunes(study: Study, number: int, caller: DABOSampler | DABOPruner) -> bool
 
 
 def _earlier_runs(study: Study) -> list[Any]:
-    return list(map(event_json.from_dict, json.loads(study.user_attrs.get(EARLIER_RUNS, "[]"))))
+    return list(map(event_json.from_dict, json.loads(_stored_runs(study) or "[]")))
+
+
+def _stored_runs(study: Study) -> str | None:
+    attributes = vars(Study)["user_attrs"].fget(study)  # Hyperband's view of a study hides them
+    return attributes.get(EARLIER_RUNS)
 
 
 def _checked(max_t: Any, bounds: Bounds | None, **others: Any) -> dict[str, Any]:

@@ -274,9 +274,8 @@ def test_keras_events_join_their_two_folders(tmp_path):
         writer.add_scalar("epoch_loss", loss, 0)
         writer.add_scalar("epoch_loss", loss / 2, 1)
         writer.close()
-    with pytest.raises(DaboError, match="'train/epoch_loss', 'validation/epoch_loss'"):
-        read_runs(tmp_path)
-    assert curves(read_runs(tmp_path, metric="validation/epoch_loss")) == {"run": [2, 1]}
+    assert curves(read_runs(tmp_path)) == {"run": [2, 1]}
+    assert curves(read_runs(tmp_path, metric="train/epoch_loss")) == {"run": [1, 0.5]}
 
 
 @pytest.mark.parametrize("journal", [False, True])

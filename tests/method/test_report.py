@@ -32,7 +32,7 @@ def test_a_better_sample_that_waits_is_foreseen_with_its_gain(flat, mode):
     events = len(study.record.events)
     found = forecast_gain(study, model=flat)
     assert (found.budget, found.chance) == (10, pytest.approx(1, abs=0.001))
-    assert found.gain == pytest.approx(0.4, abs=0.02)
+    assert found.gain == pytest.approx(0.37, abs=0.01)  # 0.4, tempered within its doubt of 0.05
     assert not found.done and len(study.record.events) == events
 
 
@@ -47,7 +47,7 @@ def test_each_trial_that_the_budget_affords_adds_its_chance(flat):
     chances = [forecast_gain(study, budget, model=flat).chance for budget in (5, 10, 15, 500)]
     # Each has an even chance, and together they count for less than independent ones would.
     assert chances[0] < chances[1] < chances[2] == chances[3] < 7 / 8
-    assert chances[0] == pytest.approx(1 - math.exp(-0.56 * math.log(2) ** 0.79))
+    assert chances[3] == pytest.approx(1 - math.exp(-0.56 * (3 * math.log(2)) ** 0.79))
     study.record.apply(Configured({"unit": 100}))
     assert forecast_gain(study, 1000, model=flat).chance == pytest.approx(chances[1])
     with pytest.raises(DaboError, match="above 0"):

@@ -60,8 +60,9 @@ def test_retrained_holds_what_another_run_gives():
     rng, held, errors = np.random.default_rng(0), [], []
     for _ in range(60):
         truth = rng.uniform(0.4, 0.5, (6, 1)) + 0.6 ** np.arange(20)
-        best = told(truth + rng.normal(0, 0.02, truth.shape)).best
-        again = truth[best.trial, best.step - 1] + rng.normal(0, 0.02, 50)
+        seeds, reports = rng.normal(0, 0.015, (6, 1)), rng.normal(0, 0.02, truth.shape)
+        best = told(truth + seeds + reports).best
+        again = truth[best.trial, best.step - 1] + rng.normal(0, np.hypot(0.015, 0.02), 50)
         held += [0.05 < best.retrained.cdf(value) < 0.95 for value in again]
         errors.append([again.mean() - value for value in (best.value, best.retrained.median)])
     assert 0.8 <= np.mean(held) <= 0.95
@@ -105,4 +106,4 @@ def test_a_search_that_ends_by_itself_is_called_done(toy, max_t):
     study = Study(max_t=max_t, candidates=toy.pool(64), seed=0)
     toy.run(study, lambda config, step: 0.1 + toy.loss(config, step / max_t))
     assert forecast_gain(study).done
-    assert max_t > 1 or sum(bool(trial.reports) for trial in study.trials) > 16
+    assert study.best.value < 0.1 + np.sort([toy.loss(each, 1) for each in toy.pool(64)])[4]

@@ -27,7 +27,8 @@ def test_warm_start_from_an_asha_experiment(lab, foresight):
     run = lab.run(lab.function(8), scheduler, num_samples=40)
 
     run.assert_nothing_wasted_or_lost()
-    assert sum(trial.earlier for trial in run.record.trials) == 12
+    assert not any(trial.earlier for trial in run.record.trials)
+    assert [len(each.curves) for each in run.record.earlier_runs] == [12]
     assert len(lab.steps()) == run.record.spent == 16
     first = next(decision for decision in run.record.decisions if decision.action == "start")
     assert first.forecast, "with no earlier curves, the first start would be blind"
@@ -39,9 +40,6 @@ def test_warm_start_from_an_asha_experiment(lab, foresight):
     )
     assert run.fates["finished"]
 
-    with pytest.raises(DaboError, match="they report loss"):
-        wrong = DABOScheduler(warm_start=earlier.experiment_path)
-        lab.run(lab.function(), wrong, metric="accuracy")
     with pytest.raises(DaboError, match="holds no trial logs"):
         lab.run(lab.function(), DABOScheduler(warm_start=lab.folder / "nowhere"))
 

@@ -117,7 +117,8 @@ def test_the_best_trial_finishes_although_it_worsens(scripted):
 @pytest.mark.parametrize("alive", [False, True])
 def test_only_a_leader_that_still_reports_is_a_rival(model, alive):
     study = study_of(model)
-    enqueue(study, 0.3, 0.9)
+    enqueue(study, 0.95, 0.3, 0.9)
+    study.optimize(objective, n_trials=1)  # which shows what the reports mean
     leader, other = study.ask(UNIT), study.ask(UNIT)
     leader.report(0.1, 1)
     other.report(1.4, 1)
@@ -248,7 +249,7 @@ def test_the_report_gives_the_pruners_reason(model, tmp_path):
     enqueue(study, 0.3, 0.9)
     study.optimize(objective, n_trials=2)
     write_report(tmp_path / "study.log", tmp_path / "report.html")
-    story = f"Stopped at step 1: {study.user_attrs['dabo_reason:1']}."
+    story = f"Killed at step 1: {study.user_attrs['dabo_reason:1']}."
     assert story in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
@@ -279,16 +280,16 @@ def test_each_report_is_read_once(model, monkeypatch):
 
 def test_a_report_past_max_t_or_a_bound_is_pointed_out(model):
     study = optuna.create_study(pruner=DABOPruner(3, bounds=(1, None), model=model))
-    enqueue(study, 0.3)
+    enqueue(study, 0.3, 0.3)
     with pytest.warns(UserWarning) as caught:
-        study.optimize(objective, n_trials=1)
+        study.optimize(objective, n_trials=2)
     said = " ".join(str(warning.message) for warning in caught)
     assert "beyond max_t" in said and "beyond its bound of 1" in said
 
 
-def test_several_objectives_are_refused():
-    study = optuna.create_study(directions=["minimize"] * 2, sampler=DABOSampler())
-    with pytest.raises(DaboError, match="one objective, and this study has 2"):
+def test_five_objectives_are_refused():
+    study = optuna.create_study(directions=["minimize"] * 5, sampler=DABOSampler())
+    with pytest.raises(DaboError, match="4 objectives at most"):
         study.ask(UNIT)
 
 

@@ -115,7 +115,7 @@ def test_a_script_that_never_works_ends_the_sweep_and_can_be_mended(two_cpus, da
 @pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_the_winner_finishes_its_save_and_keeps_its_files(two_cpus, dabo, workers):
     script = """
-    for epoch in 1 2; do echo epoch=$epoch loss=$((x + 9 - epoch)); echo best! loss=$((x + 9 - epoch)); done
+    for n in 1 2; do echo epoch=$n loss=$((x + 9 - n)); echo best! loss=$((x + 9 - n)); done
     echo half > model.txt; sleep 1; echo $x >> model.txt; echo $x > "$DABO_TRIAL_DIR/own"
     """
     write(script, "method: grid\ndabo: {max_t: 2, budget: 4, grace_period: 2}")

@@ -19,7 +19,7 @@ from dabo.schedulers.tune._run.summary import summarise
 
 @pytest.fixture
 def search(tmp_path):
-    """One trial each that runs, is paused, was stopped and has not started."""
+    """One trial each that runs, is paused, was killed and has not started."""
     settings = {"metric": "<b>loss", "mode": "min", "time_attr": "epoch", "max_t": 9, "budget": 50}
     search = Search(State(), now=time.time, seed=0, complete=False, **settings)
     for x in range(4):
@@ -43,7 +43,7 @@ def test_the_status_of_a_running_experiment(search, tmp_path, capsys):
     text = status(capsys, tmp_path.as_uri())
     assert "<b>loss 0.5, by trial 0 at epoch 2" in text
     assert "6 epoch units of 50, 44 left" in text
-    assert "1 running, 1 paused, 1 stopped, 0 finished, 1 not started" in text
+    assert "1 running, 1 paused, 1 killed, 0 finished, 1 not started" in text
     figures = json.loads(status(capsys, tmp_path, "--json"))
     assert figures["best"] == {"trial": "trial 0", "config": {"x": 0}, "value": 0.5, "step": 2}
     assert 0 < figures["chance"] <= 1

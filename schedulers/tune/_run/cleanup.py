@@ -25,7 +25,8 @@ class Cleaner:
         self._search, self._state = search, search.state
         self._trials, self._thorough = trials, thorough
         self._settled: set[Step] = set()
-        self._recent: deque[set[Step]] = deque(maxlen=_SETTLING_REPORTS)
+        self._recent: deque[set[Step]] = deque(maxlen=2)
+        """The newest winner, and the one that it would give way to."""
         self._kept: set[Step] = set()
 
     def sweep(self, index: int) -> list[int]:
