@@ -37,7 +37,8 @@ def read_seeded(folder: Path | None) -> list[SeededTask]:
             1 if runs["mode"].iloc[0] == "min" else -1,
         )
         configs = list(map(json.loads, runs["config"].unique()))
-        losses = sign * np.stack(runs["curve"]).reshape(len(configs), runs["seed"].nunique(), -1)
+        losses = sign * np.stack(runs["curve"], dtype=float)
+        losses = losses.reshape(len(configs), runs["seed"].nunique(), -1)
         finite = np.isfinite(losses)
         tasks.append(SeededTask(name, configs, np.where(finite, losses, losses[finite].max())))
     return tasks

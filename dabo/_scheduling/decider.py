@@ -102,20 +102,16 @@ class Decider:
         reason = "there is no finite value to forecast from yet"
         new = np.flatnonzero(state.having("new"))
         started = len(state.trials) - len(new)
-        if len(new):
-            trial = new[self._blind_choice(self._candidates.rows()[new], started, rng)]
-            return [self._plain(int(trial), "start", reason)]
-        configs, encoded = self._candidates.propose(rng)
         futile = state.having("diverged").sum() >= _MOST_DIVERGED and not self._budget.must_spend
-        if futile or not configs:
+        configs, proposed = self._candidates.propose(rng)
+        encoded = np.concatenate([self._candidates.rows()[new], proposed[: 0 if futile else None]])
+        if not len(encoded):
             return []
-        config = configs[self._blind_choice(encoded, started, rng)]
-        return [self._plain(PROPOSAL, "start", reason)._replace(config=config)]
-
-    def _blind_choice(self, encoded: np.ndarray, started: int, rng: np.random.Generator) -> int:
         earlier = self._candidates.earlier
         hints = earlier.hints(encoded) if earlier else None
-        return blind_choice(encoded, started, self._policy, rng, hints)
+        if (row := blind_choice(encoded, started, self._policy, rng, hints)) < len(new):
+            return [self._plain(int(new[row]), "start", reason)]
+        return [self._plain(PROPOSAL, "start", reason)._replace(config=configs[row - len(new)])]
 
     def _step_aside(self, standings: Standings, row: int, can_pause: bool, has_rival: bool) -> Move:
         """The verdict on a trial that holds a worker, and is not the one to run."""

@@ -198,7 +198,9 @@ class Mirror:
             low, high = settings.bounds or (None, None)
             values = values if self._reading.slope == 1 else values.clip(low or -math.inf, high)
             for step, value, own in zip(steps, values.tolist(), reports.values(), strict=True):
-                if known.step < step < (length or math.inf) and not (complete and step == steps[-1]):
+                if known.step < step < (length or math.inf) and not (
+                    complete and step == steps[-1]
+                ):
                     search.tell(index, step, value, None, result=limits | _others(own))
         elif has_diverged([own[0] for own in reports.values()] or [0]):
             self._diverged.add(trial.number)

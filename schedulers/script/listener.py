@@ -18,7 +18,7 @@ _RECENT_STEPS = 2
 """A rank that lags may repeat any of so many steps."""
 
 
-class Listener:
+class ScriptListener:
     """The metric is taken from one source: the first tracker that logs it, or else the output."""
 
     def __init__(

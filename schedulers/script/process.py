@@ -9,7 +9,7 @@ from multiprocessing import Pipe
 from pathlib import Path
 
 from dabo._printed import Metrics
-from dabo.schedulers.script.listener import Listener
+from dabo.schedulers.script.listener import ScriptListener
 
 GRACE_SECONDS = 5.0
 """From SIGTERM to SIGKILL. At the end of a run, Tune waits ten seconds for a trial to stop."""
@@ -24,7 +24,7 @@ class Launch:
     command: list[str]
     folder: Path
     environment: dict[str, str]
-    listener: Listener
+    listener: ScriptListener
     log: Path
     lock: Path
     """Held, shared, until every process of the script is gone."""

@@ -20,7 +20,7 @@ from dabo._history.settings import own_length
 from dabo._printed import Metrics
 from dabo.schedulers.script.command import ARGUMENTS_FILE, Command
 from dabo.schedulers.script.files import FILES, TrialFiles
-from dabo.schedulers.script.listener import Listener
+from dabo.schedulers.script.listener import ScriptListener
 from dabo.schedulers.script.process import Exit, Launch, ScriptProcess
 
 CHECKPOINT_VARIABLE = "DABO_CHECKPOINT_DIR"
@@ -171,7 +171,7 @@ class ScriptTrainable(Trainable):
             script.command.arguments(self.config, folder, script.variables),
             self._files.folder,
             environment,
-            Listener(script.metric, script.others, counter, length),
+            ScriptListener(script.metric, script.others, counter, length),
             folder / LOG_FILE,
             script.experiment / LOCK_FILE,
             exact=script.resumable,

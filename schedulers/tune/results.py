@@ -25,7 +25,7 @@ class BestStep:
     step: float
     """In `time_attr` units."""
     value: float
-    checkpoint: Checkpoint | None
+    checkpoint: Checkpoint | None = field(compare=False)
     """The one saved at that step; None if there was none, or it has been deleted."""
     metrics: dict[str, Any] = field(compare=False)
     """The other metrics of that report."""

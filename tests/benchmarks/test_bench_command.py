@@ -109,9 +109,11 @@ def test_bad_input_says_what_to_do(command, suite_folder):
 
 
 def test_advice_is_checked_at_each_doubling_of_the_budget(bench):
-    *bands, every = bench("advice", "--task", "first", "--budget", 48)["advice"]
-    assert every["Forecasts"] == sum(band["Forecasts"] for band in bands) == 2
-    assert every["Found better"] in (0, 0.5, 1)
+    *bands, every = bench("advice", "--task", "first")["advice"]
+    verdicts = [band for band in bands if band["Chance given"].startswith("called")]
+    assert every["Forecasts"] == sum(band["Forecasts"] for band in verdicts) == 3
+    assert sum(band["Forecasts"] for band in bands) == 6
+    assert 3 * every["Found better"] in (0, 1, 2, 3)
     assert 0 < every["Mean chance"] < 1
 
 

@@ -7,7 +7,8 @@ from ray import tune
 from dabo import DaboError, Study
 
 SPACE = {"x": tune.uniform(0, 1), "y": tune.uniform(0, 1)}
-FOLDS = [(0.1, 0.2), (0.4, 0.9), (0.5, 0.85), (0.4, 0.9), (0.45, 0.9)]
+FOLDS = [(0.1, 0.65), (0.4, 0.8), (0.5, 0.75), (0.9, 0.8), (0.45, 0.75)]
+"""Each one's floor and optimum."""
 
 
 def on_fold(config, step):
@@ -30,7 +31,7 @@ def test_the_winner_has_a_whole_mean_and_few_others_do(toy, budget):
     assert study.best and study.spent == (budget or study.spent)
     repeats = Counter(trial.first for trial in study.trials if trial.reports)
     assert sum(count == 5 for count in repeats.values()) <= len(repeats) / 2
-    assert budget == 40 or 0.55 < study.best.config["x"] < 0.95
+    assert budget == 40 or 0.6 < study.best.config["x"] < 0.9
 
 
 def test_several_workers_and_a_saved_study(toy, tmp_path):

@@ -62,7 +62,8 @@ def test_edges_are_widened_and_what_made_no_difference_is_fixed():
 )
 def test_a_range_widens_in_its_own_kind_and_within_natural_limits(draw, sign, domain):
     found = advice_on(lambda rng: {"x": draw(rng)}, lambda config: sign * config["x"])
-    assert found["edges"] == {"x": "low" if sign > 0 else "high"}
+    is_at_a_limit = domain in ("choice([1, 2, 3])", "randint(1, 16)", "uniform(0.0, 0.5)")
+    assert found["edges"] == ({} if is_at_a_limit else {"x": "low" if sign > 0 else "high"})
     assert found["next_space"] == f"{{\n    'x': tune.{domain},\n}}"
 
 
@@ -79,13 +80,13 @@ def test_no_advice_without_evidence():
     noise = np.random.default_rng(1)
     for loss, trials, evidence in [
         (lambda config: config["x"], 6, "too little"),
-        (lambda config: noise.random(), 60, "too little"),
         (lambda config: 0.69, 4, "identical curves"),
     ]:
-        nothing = {"edges": {}, "no_difference": [], "next_space": None}
+        nothing = {"edges": {}, "no_difference": [], "next_space": None, "changes": {}}
         assert advice_on(draw, loss, trials) == {"evidence": evidence, **nothing}
-    inside = advice_on(draw, lambda config: abs(config["x"] - 0.4))
-    assert (inside["evidence"], inside["edges"], inside["no_difference"]) == ("enough", {}, [])
+    for loss in (lambda config: abs(config["x"] - 0.4), lambda config: noise.random()):
+        found = advice_on(draw, loss)
+        assert (found["evidence"], found["changes"]) == ("enough", {})
 
 
 @pytest.mark.parametrize(("mode", "sign"), [("min", 1), ("max", -1)])

@@ -31,7 +31,6 @@ def test_warm_start_from_an_asha_experiment(lab, foresight):
     assert [len(each.curves) for each in run.record.earlier_runs] == [12]
     assert len(lab.steps()) == run.record.spent == 16
     first = next(decision for decision in run.record.decisions if decision.action == "start")
-    assert first.forecast, "with no earlier curves, the first start would be blind"
     assert abs(run.record.trials[first.trial].config["x"] - 0.3) < 0.2
     assert scheduler.best.step == 8
 

@@ -275,7 +275,9 @@ def test_each_report_is_read_once(model, monkeypatch):
     monkeypatch.setattr(Search, "tell", lambda *a, **k: told.append(a) or tell(*a, **k))
     study = study_of(model)
     study.optimize(objective, n_trials=6)
-    assert len(told) == sum(steps for *_, steps in history(study))
+    reports = sum(steps for *_, steps in history(study))
+    study.ask(UNIT)  # the last trial's end is read now
+    assert len(told) == reports
 
 
 def test_a_report_past_max_t_or_a_bound_is_pointed_out(model):

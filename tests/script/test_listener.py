@@ -3,12 +3,12 @@
 import pytest
 
 from dabo import DaboError
-from dabo.schedulers.script.listener import TRACKERS, Listener
+from dabo.schedulers.script.listener import TRACKERS, ScriptListener
 
 
 def heard(*lines, metric="loss", **options):
     """A line with tabs is one that the hook sends."""
-    listener = Listener(metric, **options)
+    listener = ScriptListener(metric, **options)
     fed = (listener.feed(TRACKERS if "\t" in line else 1, f"{line}\n".encode()) for line in lines)
     return [report[metric] for reports in [*fed, listener.close()] for report in reports]
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from dabo.schedulers.script.listener import Listener
+from dabo.schedulers.script.listener import ScriptListener
 from dabo.schedulers.script.process import Exit, Launch, ScriptProcess
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux")
@@ -31,7 +31,9 @@ def start(tmp_path):
         def start(*command, **options):
             files = tmp_path / "output.log", tmp_path / "lock"
             environment = {"PATH": os.environ["PATH"]}
-            launch = Launch(command, tmp_path, environment, Listener("loss"), *files, **options)
+            launch = Launch(
+                command, tmp_path, environment, ScriptListener("loss"), *files, **options
+            )
             process = ScriptProcess(launch)
             stack.callback(process.stop)
             return process
@@ -129,7 +131,7 @@ import os, sys, pathlib
 from dabo.schedulers.script.process import *
 here = pathlib.Path(sys.argv[1])
 command = ["sh", "-c", sys.argv[2] + "wait"]
-reader = Listener("loss")
+reader = ScriptListener("loss")
 process = ScriptProcess(Launch(command, here, dict(os.environ), reader, here / "log", here / "lock", grace_seconds=0.2))
 process.advance()
 if sys.argv[3] == "running":

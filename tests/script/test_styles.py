@@ -12,7 +12,7 @@ import pytest
 from dabo import read_record
 from dabo.cli import main
 from dabo.local_ray import start_ray
-from dabo.schedulers.script.listener import TRACKERS, Listener
+from dabo.schedulers.script.listener import TRACKERS, ScriptListener
 
 STYLES = Path(__file__).parent / "styles"
 PYTHON = ["${interpreter}", "${program}"]
@@ -75,7 +75,7 @@ def test_the_hook_imports_nothing_hides_no_other_and_points_out_type_bool(tmp_pa
         "import sys, sitecustomize\nprint(sitecustomize.MARK, sorted(sys.modules))\n"
         "import argparse\nargparse.ArgumentParser().add_argument('--amp', type=bool)"
     )
-    listener, pipe = Listener("loss"), tmp_path / "pipe"
+    listener, pipe = ScriptListener("loss"), tmp_path / "pipe"
     pipe.touch()
 
     def printed(variables):

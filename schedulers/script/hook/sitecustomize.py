@@ -94,7 +94,7 @@ def _wrap(owner: "Any", name: str, after: "Any" = None, before: "Any" = None) ->
         listen(after, args, kwargs)
         return result
 
-    vars(wrapper).update(getattr(original, "__dict__", {}), __wrapped__=original)
+    vars(wrapper).update(getattr(original, "__dict__", {}), __wrapped__=original, is_heard=True)
     for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
         setattr(wrapper, attribute, getattr(original, attribute, name))
     setattr(owner, name, wrapper)
@@ -104,12 +104,10 @@ def _wandb(wandb: "Any") -> None:
     init, login = wandb.init, wandb.login
 
     def lacks_login(error: Exception) -> bool:
-        if "nokey" in _letters(str(error)).replace("api", "") or "notconfigured" in _letters(
-            str(error)
-        ):
+        lacks = any(words in _letters(str(error)) for words in ("noapikey", "notconfigured"))
+        if lacks:
             _send("note", "Weights & Biases has no login, so the script's runs are kept offline")
-            return True
-        return False
+        return lacks
 
     def quiet_login(*args: "Any", **kwargs: "Any") -> "Any":
         try:
@@ -130,8 +128,7 @@ def _wandb(wandb: "Any") -> None:
             if not lacks_login(error):
                 raise
             run = init(*args, **{**kwargs, "mode": "offline"})
-        # A disabled run has a `log` of its own, and the others share their class's.
-        if "log" in vars(run) and not hasattr(run.log, "__wrapped__"):
+        if not hasattr(run.log, "is_heard"):  # a disabled run has a `log` of its own
             _wrap(run, "log", heard)
             wandb.log = run.log if wandb.run is run else wandb.log
         return run
