@@ -75,7 +75,7 @@ class Assessor:
         new, proposals = self._candidates.untried(rng), self._candidates.propose(rng)
         histories = [(index, state.trials[index].reports) for index in started]
         histories = [(i, own[:-1] if state.trials[i].in_doubt else own) for i, own in histories]
-        seen, improvement = self._observe(timeline, histories, new, proposals)
+        seen, improvement = self._observe(timeline, histories, new, proposals, state.ends_only)
         trials = np.array(started + new + [PROPOSAL] * len(proposals.configs))
         weights = np.ones(len(trials))
         if len(untried := seen.encoded[len(started) :]):
@@ -104,6 +104,7 @@ class Assessor:
         histories: list[tuple[int, list[Report]]],
         new: list[int],
         proposals: Proposals | None = None,
+        ends_only: bool = False,
     ) -> tuple[Observations, Improvement]:
         state, curves = self._state, []
         for index, reports in histories:
@@ -124,7 +125,7 @@ class Assessor:
             shifts[: len(histories)] = (warping.losses(own) - warping.losses(typical))[
                 : len(histories)
             ]
-        details = {"ends_only": state.ends_only, "memory": earlier and earlier.memory(encoded)}
-        seen = Observations.of(configs, encoded, ends, curves, timeline, warping, shifts, **details)
+        known = configs, encoded, ends, curves, timeline, warping, shifts
+        seen = Observations.of(*known, ends_only, earlier.memory(encoded) if earlier else None)
         started = trials[: len(histories)]
         return seen, Improvement(state, started, seen, timeline, self._forecaster)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +10,7 @@ from dabo._history.events import Config
 from dabo._history.timeline import Curve, Timeline
 from dabo._history.warping import Warping
 from dabo._models.dapfn.history import Memory
+from dabo._posterior.foretold import as_ends
 from dabo.policy import Floats
 
 CONTEXT = 48
@@ -47,15 +47,17 @@ class Observations:
         timeline: Timeline,
         warping: Warping,
         shifts: Floats,
-        **details: Any,
+        ends_only: bool = False,
+        memory: Memory | None = None,
     ) -> "Observations":
         """`ends` are in steps, and None for a full trial."""
         (values, lengths), full = zip(*curves, strict=True), timeline.length
         shares = np.array([min(end or full, full) for end in ends]) / full
         losses, times = warping.losses(np.array(values)), timeline.grid / full
         losses = np.maximum(losses - shifts[: len(losses), None], warping.lowest_loss)
+        losses = as_ends(losses, np.array(lengths)) if ends_only else losses
         known = configs, encoded, losses, np.array(lengths), times, shares, warping, shifts
-        return cls(*known, **details)
+        return cls(*known, ends_only, memory)
 
 
 def context_of(

@@ -133,7 +133,8 @@ def sentences(figures: Figures) -> dict[str, str]:
             f"{verdict} Another {amount(more['budget'])} {units} have a chance of "
             f"{percent(more['chance'])} to find {aim}."
         )
-        said["To go on"] = more["command"]
+        if not more["done"] or more["chance"] >= _LEAST_TO_SIZE:
+            said["To go on"] = more["command"]
     said["Space"] = _space(space := figures["space"])
     if space["edges"] or space["no_difference"]:
         said["Try next"] = _one_line(space["next_space"])

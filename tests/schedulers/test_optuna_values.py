@@ -57,15 +57,17 @@ def test_reports_that_tell_nothing_prune_nothing():
     assert abs(study.best_params["x"] - 0.8) < 0.05
 
 
-def test_a_running_mean_over_folds_counts_at_its_end():
+@pytest.mark.parametrize("others", [4, 7])
+def test_a_running_mean_over_folds_counts_at_its_end(others):
     def objective(trial):
         x, errors = trial.suggest_float("x", 0, 1), []
-        for fold, (floor, centre) in enumerate([(0.1, 0.2), *[(0.4, 0.9)] * 7]):
+        for fold, (floor, centre) in enumerate([(0.1, 0.2), *[(0.4, 0.9)] * others]):
             errors.append(floor + (x - centre) ** 2)
             trial.report(np.mean(errors), fold)
         return np.mean(errors)
 
-    (study := study_of()).optimize(objective, 25)
+    study = optuna.create_study(sampler=DABOSampler(max_t=1 + others, seed=0))
+    study.optimize(objective, 25)
     assert 0.65 < late(study) < 0.95
 
 
