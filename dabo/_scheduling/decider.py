@@ -103,8 +103,8 @@ class Decider:
         new = np.flatnonzero(state.having("new"))
         started = len(state.trials) - len(new)
         futile = state.having("diverged").sum() >= _MOST_DIVERGED and not self._budget.must_spend
-        configs, proposed = self._candidates.propose(rng)
-        encoded = np.concatenate([self._candidates.rows()[new], proposed[: 0 if futile else None]])
+        rows, (configs, proposed) = self._candidates.rows(), self._candidates.propose(rng)
+        encoded = np.concatenate([rows[new], proposed[: 0 if futile else None]])
         if not len(encoded):
             return []
         earlier = self._candidates.earlier
