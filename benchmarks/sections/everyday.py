@@ -102,5 +102,9 @@ def regrets(
 
 
 def sampled_regret(trace: Trace, setup: Setup) -> np.ndarray:
+    return trace.regret_over(setup.budget or 1)[sampled_steps(setup)]
+
+
+def sampled_steps(setup: Setup) -> np.ndarray:
     budget = setup.budget or 1
-    return trace.regret_over(budget)[np.arange(POINTS) * budget // POINTS + (budget - 1) // POINTS]
+    return np.arange(POINTS) * budget // POINTS + (budget - 1) // POINTS

@@ -14,7 +14,12 @@ from dabo.benchmarks.replay.methods import Method, task_seed
 from dabo.benchmarks.replay.runner import in_parallel
 from dabo.benchmarks.replay.scores import paired_ratio
 from dabo.benchmarks.replay.simulation import Setup, simulate
-from dabo.benchmarks.sections.everyday import POINTS, budgeted, reporting_families, share_to_final
+from dabo.benchmarks.sections.everyday import (
+    budgeted,
+    reporting_families,
+    sampled_steps,
+    share_to_final,
+)
 
 CAPS = (0.1, 0.2, 0.35, 0.5, 0.75, 1)
 DENSE_CAPS = np.arange(1, 41) / 40
@@ -89,12 +94,7 @@ def regrets_of(
         rows = simulate(pool, tuner, setup).rows
         seen = rows, pd.Series(rows).groupby(rows).cumcount().to_numpy()
         curves = np.array([_under(caps, costs, losses, seen) for caps in (CAPS, DENSE_CAPS)])
-        found.append(
-            curves[
-                :,
-                np.minimum(np.arange(1, POINTS + 1) * (setup.budget or 1) // POINTS, len(rows)) - 1,
-            ]
-        )
+        found.append(curves[:, np.minimum(sampled_steps(setup), len(rows) - 1)])
     return np.array(found)
 
 

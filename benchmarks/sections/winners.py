@@ -120,17 +120,20 @@ def repeated(task: SeededTask, seed: int, options: dict[str, Any]) -> dict[str, 
         reached = np.minimum.accumulate(np.where(whole, regret[rows], 1))
         return np.r_[np.ones(cost - 1), reached.repeat(cost)][:budget]
 
+    def of_dabo(steps: int) -> np.ndarray:
+        repeat, ours = {"seed": range(REPEATS)}, []
+        study = Study(None, "min", length, steps, task.configs, seed, repeat=repeat, **options)
+        while job := study.ask():
+            row = study.trials[job.trial].first
+            for step in range(job.start + 1, job.stop + 1):
+                study.tell(job.trial, step, float(losses[row, job.config["seed"], step - 1]))
+                ours.append(regret[study.trials[study.best.trial].first] if study.best else 1)
+        return np.pad(np.array(ours), (0, budget - len(ours)), "edge")
+
     means, seeds = task.table(losses.mean(1)), task.table(losses.min(2))
-    repeat = {"seed": range(REPEATS)}
-    study = Study(None, "min", length, budget, task.configs, seed, repeat=repeat, **options)
-    ours: list[Any] = []
-    while job := study.ask():
-        row = study.trials[job.trial].first
-        for step in range(job.start + 1, job.stop + 1):
-            study.tell(job.trial, step, float(losses[row, job.config["seed"], step - 1]))
-            ours.append(regret[study.trials[study.best.trial].first] if study.best else 1)
     return {
-        "DABO": np.pad(ours, (0, budget - len(ours)), "edge"),
+        "DABO": of_dabo(budget),
+        "DABO, with a third of the budget": of_dabo(budget // 3),
         "ASHA on the mean of all five": of_peer(
             means, Method("asha").start(means, seed, Setup()), REPEATS
         ),

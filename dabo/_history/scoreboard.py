@@ -18,10 +18,11 @@ from dabo._history.worth import FINALISTS, NEIGHBOURS, Worth, worths
 from dabo.forecast import Forecast
 
 _DEVIATIONS = np.linspace(-4, 4, 33)
-_BETTER, _WORSE = 1.0, 2.2
+_BETTER, _WORSE = 1.3, 2.2
 """In deviations of a report, how far another run of a winner scatters to either side."""
-_LEAST_SCATTER = 0.02
-"""Of the gap from the best trial to the median one: a smooth curve has a seed too."""
+_SEED_SHARES = (0.02, 0.2)
+"""Of the gap from the best trial to the median one, the least and the most that is put down to the
+seed where curves show less noise."""
 
 
 @dataclass(frozen=True)
@@ -123,14 +124,20 @@ class Scoreboard:
         curve, among = self._settings.sign * trial.curve[finite], int(finite[:place].sum())
         # Having been chosen, it is luckier than its worth allows for.
         chosen = level_around(curve, among, worth.noise) - without_luck(curve, worth.noise)[among]
-        started = self._bests[np.isfinite(self._bests)]
-        scatter = max(worth.noise, _LEAST_SCATTER * (np.median(started) - started.min()))
+        scatter = max(worth.noise, self._seed_scatter)
         gaps = scatter * _DEVIATIONS * np.where(_DEVIATIONS < 0, _BETTER, _WORSE)
         metrics = trial.metrics_at(step) | trial.results[place]
         metrics.pop(self._settings.metric, None)
         return Best(
             index, trial.config, step, value, metrics, self._forecast(worth.level + chosen + gaps)
         )
+
+    @cached_property
+    def _seed_scatter(self) -> float:
+        """A smooth curve has a seed too. Its rivals' noise and their gaps say what that may do."""
+        gaps = np.sort(self._bests[np.isfinite(self._bests)]) - self._bests.min()
+        among_best = np.clip(gaps[:3][-1] / 2, *np.median(gaps) * np.array(_SEED_SHARES))
+        return max([among_best, *(each.noise for each in self._worths)])
 
     def _mean_of(self, index: int) -> Best:
         repeats, repeat, trial = self.repeats, self._settings.repeat, self._trials[index]
