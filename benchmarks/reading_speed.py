@@ -1,4 +1,4 @@
-"""CPU time to read logs of growing size, and to write the report of a large run.
+"""CPU time to read large logs and a folder of earlier runs, and to write a large report.
 
 python -m dabo.benchmarks.reading_speed
 """
@@ -17,6 +17,7 @@ from dabo.decisions import Decision
 from dabo.logs import read_runs
 from dabo.record import Record
 from dabo.report import write_report
+from dabo.study import Study
 
 STEPS = 50
 
@@ -46,6 +47,17 @@ def large_record(trials: int, workers: int = 64) -> Record:
     return Record.from_events(log)
 
 
+def write_experiments(folder: Path, count: int, trials: int = 24) -> None:
+    """As Tune leaves them."""
+    for index, rows in long_table(trials).groupby("run"):
+        config = rows.iloc[0].drop(["run", "epoch", "loss"]).to_json()
+        results = rows[["epoch", "loss"]].to_json(orient="records", lines=True)
+        for experiment in range(count):
+            (trial := folder / f"run_{experiment}" / f"trial_{index}").mkdir(parents=True)
+            (trial / "params.json").write_text(config)
+            (trial / "result.json").write_text(results)
+
+
 def cpu_seconds(work: Callable[[], object]) -> float:
     start = time.process_time()
     work()
@@ -67,6 +79,9 @@ def main() -> None:
                 print(f"{path.suffix[1:]:<8} {len(table):>9,} rows {seconds:5.1f} s")
         seconds = cpu_seconds(partial(write_report, large_record(2_000), page))
         print(f"report of 2,000 trials {seconds:5.1f} s, {page.stat().st_size / 1e6:.1f} MB")
+        write_experiments(earlier := Path(name, "results"), 1000)
+        seconds = cpu_seconds(partial(Study, candidates=[{"lr": 0}, {"lr": 1}], warm_start=earlier))
+        print(f"warm start from 1,000 runs {seconds:5.1f} s")
 
 
 if __name__ == "__main__":

@@ -10,9 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from dabo._models.inference import quiet_inference
+from dabo._transfer.sources import MOST_RUNS
 from dabo.benchmarks.bench import Bench
 from dabo.benchmarks.figures import Figures
 from dabo.extrapolation import extrapolate
+from dabo.logs import Run, Runs
 from dabo.study import Study
 
 CANDIDATES = 2000
@@ -72,18 +74,30 @@ def _decision_seconds(observations: int, options: dict[str, Any]) -> float:
     curves += rng.normal(0, 0.005, curves.shape)
     configs = [{f"x{index}": x for index, x in enumerate(point)} for point in points.tolist()]
     study = Study(mode="min", max_t=MAX_T, budget=10**6, candidates=configs, seed=0, **options)
+
+    def tell(trial: int, step: int) -> None:
+        study.tell(trial, step + 1, curves[trial, step], metrics={"size": points[trial, 1]})
+
     lengths = rng.choice(list(RUNG_SHARES), CANDIDATES, p=list(RUNG_SHARES.values()))
     history = [(trial, step) for trial in range(CANDIDATES) for step in range(lengths[trial])]
     for trial, step in history[:observations]:
-        study.tell(trial, step + 1, curves[trial, step])
+        tell(trial, step)
 
     def decide() -> None:
         job = study.ask()
         assert job is not None, "the budget and the pool outlast the measurement"
         for step in range(job.start, job.stop):
-            study.tell(job.trial, step + 1, curves[job.trial, step])
+            tell(job.trial, step)
 
     return _median_seconds(decide, REPEATS)
+
+
+def _earlier_run(seed: int) -> Runs:
+    steps, runs = np.arange(1.0, MAX_T + 1), []
+    for point in np.random.default_rng(seed).random((100, HYPERPARAMETERS)):
+        config = {f"x{index}": x for index, x in enumerate(point.tolist())}
+        runs.append(Run(str(len(runs)), config, steps, np.square(point - 0.3).mean() + 1 / steps))
+    return Runs(str(seed), "loss", "min", "step", runs, [])
 
 
 def measure(bench: Bench) -> Figures:
@@ -93,6 +107,13 @@ def measure(bench: Bench) -> Figures:
     for count in HISTORIES:
         title = f"DABO decision, {count:,} observations and {CANDIDATES:,} candidates"
         seconds[title] = _decision_seconds(count, bench.options)
+    others: dict[str, dict[str, Any]] = {
+        "two objectives": {"objectives": {"size": "min"}},
+        f"{MOST_RUNS} earlier runs": {"warm_start": list(map(_earlier_run, range(MOST_RUNS)))},
+    }
+    for title, options in others.items():
+        spent = _decision_seconds(HISTORIES[0], bench.options | options)
+        seconds[f"As the first of those, with {title}"] = spent
     seconds[f"DA-LCE forecast, {len(curve)} observations"] = _median_seconds(
         lambda: extrapolate(curve, to_step=MAX_T, mode="max"), REPEATS
     )

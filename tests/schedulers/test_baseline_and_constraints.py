@@ -130,6 +130,7 @@ def test_both_survive_a_restore_and_a_late_metric_counts(lab, monkeypatch, capsy
     best = best_step(lab.experiment)
     assert (best.step, best.checkpoint.get_metadata()) == (4, {"epoch": 4})
     summary = capsys.readouterr().out
-    assert "The baseline is the winner" in summary and "get_best_result() ignore" in summary
+    assert "The baseline is the winner" in summary
+    assert outcome.analysis.best_trial.trial_id == best.trial_id
     with pytest.raises(DaboError, match="ran with constraints"):
         run(constraints=["ms <= 5"])
