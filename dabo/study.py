@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from dabo._history.constraints import parse_constraints
 from dabo._history.events import Config
-from dabo._history.scoreboard import Best
+from dabo._history.scoreboard import Baseline, Best
 from dabo._history.settings import (
     TRAINING_TIME,
     checked_bounds,
@@ -17,7 +17,7 @@ from dabo._history.settings import (
     checked_thoroughness,
     length_rule,
 )
-from dabo._history.state import Baseline, State
+from dabo._history.state import State
 from dabo._history.trial import Trial
 from dabo._history.warping import Bounds
 from dabo._posterior.forecaster import Forecaster

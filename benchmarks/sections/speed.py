@@ -93,7 +93,7 @@ def _decision_seconds(observations: int, options: dict[str, Any]) -> float:
 
 
 def _earlier_run(seed: int) -> Runs:
-    steps, runs = np.arange(1.0, MAX_T + 1), []
+    steps, runs = np.arange(1.0, MAX_T + 1), list[Run]()
     for point in np.random.default_rng(seed).random((100, HYPERPARAMETERS)):
         config = {f"x{index}": x for index, x in enumerate(point.tolist())}
         runs.append(Run(str(len(runs)), config, steps, np.square(point - 0.3).mean() + 1 / steps))

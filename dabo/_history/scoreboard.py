@@ -37,6 +37,15 @@ class Best:
     """Its value at that step, if its configuration is trained again."""
 
 
+@dataclass(frozen=True)
+class Baseline:
+    trial: int
+    config: Config
+    value: float | None
+    """What it is worth, or failing that its best value. None before it has one."""
+    feasible: bool
+
+
 class Points(NamedTuple):
     """Results as losses. With `repeat` each is a configuration's, under one of its trials."""
 
@@ -114,6 +123,16 @@ class Scoreboard:
         finalists = self._ranked if self._chooses_by_worth else []
         own = (each.place for each in finalists if each.trial == index)
         return next(own, int(self._own[index].places[0]))
+
+    def baseline(self, index: int, best_loss: float, feasible: bool) -> Baseline:
+        trial, repeats, loss = self._trials[index], self.repeats, best_loss
+        repeat, sign = self._settings.repeat, self._settings.sign
+        if repeats and index in repeats.firsts:
+            loss = repeats.means[repeats.firsts == index].item()
+        elif (place := self.place_of(index)) is not None:
+            loss = sign * trial.reports[place].value
+        config = without_key(trial.config, repeat[0]) if repeat else trial.config
+        return Baseline(index, config, sign * loss if loss < np.inf else None, feasible)
 
     def described(self, index: int, place: int) -> Best:
         trial, (step, value, *_) = self._trials[index], self._trials[index].reports[place]

@@ -11,10 +11,8 @@ from numpy.typing import NDArray
 
 from dabo._history import events
 from dabo._history.constraints import Constraint, parse_constraints
-from dabo._history.events import Config
-from dabo._history.repeats import without_key
 from dabo._history.resolution import Resolution
-from dabo._history.scoreboard import Best, Points, Scoreboard, results_of
+from dabo._history.scoreboard import Baseline, Best, Points, Scoreboard, results_of
 from dabo._history.settings import SearchSettings
 from dabo._history.trial import Report, Status, Trial
 from dabo._history.warping import Warping
@@ -26,15 +24,6 @@ _CODES = {status: 1 << code for code, status in enumerate(get_args(Status))}
 _TIMINGS = {"seconds_left", "switch_seconds", "report_seconds"}
 _SCORING = {"mode", "score", "discounts_luck", "repeat", "bounds"}
 _ROUTINE = events.Assigned | events.Returned | events.Started | events.Requested
-
-
-@dataclass(frozen=True)
-class Baseline:
-    trial: int
-    config: Config
-    value: float | None
-    """What it is worth, or failing that its best value. None before it has one."""
-    feasible: bool
 
 
 @dataclass
@@ -259,16 +248,9 @@ class State:
     def baseline(self) -> Baseline | None:
         if (index := self.settings.baseline) is None:
             return None
-        trial, feasible = self.trials[index], self._feasible_losses[index] < math.inf
-        loss = (self._feasible_losses if feasible else self._losses)[index]
-        repeats, place = self.scoreboard.repeats, self.scoreboard.place_of(index)
-        if repeats and index in repeats.firsts:
-            loss = repeats.means[repeats.firsts == index].item()
-        elif place is not None:
-            loss = self.sign * trial.reports[place].value
-        repeat = self.settings.repeat
-        config = without_key(trial.config, repeat[0]) if repeat else trial.config
-        return Baseline(index, config, self.sign * loss if loss < math.inf else None, feasible)
+        feasible = self._feasible_losses[index] < math.inf
+        best = (self._feasible_losses if feasible else self._losses)[index]
+        return self.scoreboard.baseline(index, best, feasible)
 
     def rng(self) -> np.random.Generator:
         """Random numbers that the seed and the history fix, so that no generator is saved."""

@@ -14,6 +14,7 @@ from ray.tune.search import Searcher
 
 from dabo._history.constraints import parse_constraints
 from dabo._history.events import Config
+from dabo._history.scoreboard import Baseline
 from dabo._history.settings import (
     checked_bounds,
     checked_objectives,
@@ -21,7 +22,6 @@ from dabo._history.settings import (
     checked_score,
     checked_thoroughness,
 )
-from dabo._history.state import Baseline
 from dabo._history.warping import Bounds
 from dabo._ray import names
 from dabo._ray.controller import Controller

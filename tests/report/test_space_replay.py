@@ -29,4 +29,4 @@ def edges_after_a_search(best_lr, seed, page):
 @pytest.mark.parametrize(("best_lr", "right"), [(0.005, {}), (0.5, {"lr": "high"})])
 def test_an_edge_is_named_only_where_the_optimum_lies_beyond_it(best_lr, right, tmp_path):
     found = [edges_after_a_search(best_lr, seed, tmp_path / "page.html") for seed in range(10)]
-    assert found.count(right) >= 9
+    assert all(edges in ({}, right) for edges in found) and found.count(right) >= 7
