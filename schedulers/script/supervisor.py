@@ -28,6 +28,7 @@ from dabo.schedulers.script.listener import TRACKERS
 from dabo.schedulers.script.process import Exit, Launch, Reports
 
 _LINUX = sys.platform == "linux"
+_LISTS_CHILDREN = Path("/proc/thread-self/children").exists()
 _PR_SET_CHILD_SUBREAPER = 36
 _PIPE_BYTES = 2**20
 _CANNOT_START = 127
@@ -39,7 +40,7 @@ class Supervisor:
         self._exact = launch.exact and _LINUX
         self._code: int | None = None
         self._reports: list[Metrics] = []
-        self._held: list[psutil.Process] = []
+        self._held: list[int] = []
         self._signals, wakeup = os.pipe()
         os.set_blocking(wakeup, False)
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
@@ -154,27 +155,27 @@ class Supervisor:
                 self._streams.remove(stream)
         return stopped
 
-    def _signal(self, number: int, processes: list[psutil.Process]) -> None:
-        """To the script's process group, and to those of `processes` that have left it."""
+    def _signal(self, number: int, pids: list[int]) -> None:
+        """To the script's process group, and to those of `pids` that have left it."""
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._script.pid, number)
-        for process in processes:
-            with suppress(psutil.Error, ProcessLookupError):
-                if os.getpgid(process.pid) != self._script.pid:
-                    process.send_signal(number)
+        for pid in pids:
+            with suppress(ProcessLookupError, PermissionError):
+                if os.getpgid(pid) != self._script.pid:
+                    os.kill(pid, number)
 
 
-def _descendants() -> list[psutil.Process]:
+def _descendants() -> list[int]:
     """Linux lists them, where psutil would look at every process of the machine at each report."""
-    if not Path(f"/proc/self/task/{os.getpid()}/children").exists():
-        return psutil.Process().children(recursive=True)
-    pids, found = [os.getpid()], []
+    if not _LISTS_CHILDREN:
+        return [process.pid for process in psutil.Process().children(recursive=True)]
+    pids = [os.getpid()]
     for pid in pids:
-        with suppress(OSError, psutil.Error):
+        with suppress(OSError):
             for thread in os.listdir(f"/proc/{pid}/task"):  # noqa: PTH208
-                pids += map(int, Path(f"/proc/{pid}/task/{thread}/children").read_bytes().split())
-            found.append(psutil.Process(pid))
-    return found[1:]
+                with open(f"/proc/{pid}/task/{thread}/children", "rb", 0) as listed:  # noqa: PTH123
+                    pids += map(int, listed.read().split())
+    return pids[1:]
 
 
 def _supervise(connection: Connection) -> None:

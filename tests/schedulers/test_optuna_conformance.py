@@ -11,7 +11,7 @@ published = pytest.importorskip("optuna.testing.pytest_samplers")
 class TestDABOSampler(
     published.BasicSamplerTestCase,
     published.RelativeSamplerTestCase,
-    published.SingleOnlySamplerTestCase,
+    published.MultiObjectiveSamplerTestCase,
 ):
     @pytest.fixture
     def sampler(self):

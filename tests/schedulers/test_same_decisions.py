@@ -156,7 +156,7 @@ def test_tune_and_a_study_decide_alike(lab, checked, case):
 
     draws = iter(curves)
     config = {"x": tune.sample_from(lambda: next(draws))}
-    scheduler = DABOScheduler(pause=case.pause, propose=False, **case.arguments)
+    scheduler = DABOScheduler(pause=case.pause, propose=False, score="best", **case.arguments)
     record = lab.run(Model, scheduler, config=config, num_samples=case.samples).record
     assert verdicts(record) == verdicts(through_study(case, case.configs)) != []
 

@@ -248,6 +248,7 @@ class ControllingBackend(TuneBackend):
 
     def _hold(self, trial: Trial) -> None:
         index = self._add(trial)
+        self._unresolved[index] = unresolved_config(trial)  # its repeats are made from that
         self._drawn[index], self._shapes[index] = trial, trial.placement_group_factory
 
     def bind(self, index: int, trial: Trial) -> None:
