@@ -77,10 +77,13 @@ class Scoreboard:
         losses: Floats,
         bests: Floats,
         warping: Warping,
+        previous: "Scoreboard | None",
     ) -> None:
         """`losses` are the trials' best results, and `bests` their best losses at any step."""
         self._trials, self._settings, self._own = trials, settings, own
         self.losses, self._bests, self._warping = losses, bests, warping
+        self._judged: tuple[object, list[Worth]] = previous._judged if previous else (None, [])
+        """What the finalists were last judged by, which most reports leave as it is."""
 
     @cached_property
     def repeats(self) -> Repeats | None:
@@ -213,7 +216,13 @@ class Scoreboard:
             each.trial: self._trials[each.trial].counting(score) for each in self._finalists
         }
         others = np.argsort(bests, kind="stable")[: min(NEIGHBOURS, np.isfinite(bests).sum())]
-        return worths(self._trials, self._settings.sign, counting, others.tolist())
+        trials = [(index, self._trials[index]) for index in [*counting, *others.tolist()]]
+        evidence: list[object] = [(index, trial.step, trial.fate) for index, trial in trials]
+        evidence += [counts.tobytes() for counts in counting.values()]
+        if evidence != self._judged[0]:
+            found = worths(self._trials, self._settings.sign, counting, others.tolist())
+            self._judged = evidence, found
+        return self._judged[1]
 
     @cached_property
     def _ranked(self) -> list[Worth]:

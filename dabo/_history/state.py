@@ -196,6 +196,7 @@ class State:
                 np.array(self._result_losses),
                 self.losses,
                 self.warping,
+                self._scoreboard,
             )
         return self._scoreboard
 
