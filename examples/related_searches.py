@@ -1,9 +1,11 @@
 """Two searches: a small network on some digits, and then a larger one on all, which learns from it.
 
-python examples/related_searches.py
+python examples/related_searches.py --seeds 1
 """
 
+import argparse
 from pathlib import Path
+from statistics import median
 
 from ray import tune
 from sklearn.datasets import load_digits
@@ -36,15 +38,27 @@ def search(name, budget, width, classes, **options):
         for loss in losses(config, width, classes):
             tune.report({"loss": loss})
 
-    scheduler = dabo.DABOScheduler(
-        "loss", "min", max_t=EPOCHS, budget=budget, pause=False, **options
-    )
+    scheduler = dabo.DABOScheduler(max_t=EPOCHS, budget=budget, pause=False, **options)
     folder = str(Path("dabo-examples").resolve())
     quiet = {"reuse_actors": True, "storage_path": folder, "name": name, "verbose": 0}
-    return tune.run(train, config=SPACE, num_samples=-1, scheduler=scheduler, **quiet)
+    return tune.run(
+        train, metric="loss", mode="min", config=SPACE, num_samples=-1, scheduler=scheduler, **quiet
+    )
+
+
+def cold_and_warm(seed):
+    """The second search's best loss, without the first and with it."""
+    first = search(f"first_{seed}", budget=300, width=32, classes=6, seed=seed)
+    second = {"budget": 45, "width": 128, "classes": 10, "seed": seed}
+    cold = search(f"cold_{seed}", **second)
+    warm = search(f"warm_{seed}", **second, warm_start=first.experiment_path)
+    return cold.best_result["loss"], warm.best_result["loss"]
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--seeds", type=int, default=1, help="how often to do it all")
     with start_ray():
-        first = search("first", budget=300, width=32, classes=6, seed=0)
-        search("second", budget=75, width=128, classes=10, seed=0, warm_start=first.experiment_path)
+        cold, warm = zip(*map(cold_and_warm, range(parser.parse_args().seeds)), strict=True)
+    wins = sum(ours < theirs for ours, theirs in zip(warm, cold, strict=True))
+    print(f"Median loss: {median(cold):.3f} cold and {median(warm):.3f} warm, which won {wins}.")

@@ -80,6 +80,16 @@ class Standings:
         left = self._budget.allowance(self._policy, self._length, self._unproposed, _OVERRUN)
         return self.assessment.improvement.posterior.probabilistic and left > 0
 
+    @property
+    def is_done(self) -> bool:
+        """Whether a search with no budget would end here, whatever has ended this one."""
+        settings, prospects = self._state.settings, self.prospects
+        left = self._budget.allowance(self._policy, self._length, self._unproposed)
+        if settings.complete and settings.budget is None and not settings.deadline:
+            left = 0  # it has declined the rest
+        affordable = prospects.costs[:, 0] < left * prospects.chances[:, 0]
+        return not (affordable | prospects.pay(settings.thoroughness)).any()
+
     def best(self, holder: int | None, can_pause: bool) -> int | None:
         """The idle row that scores highest, if any is worth running. `holder` is on the worker."""
         eligible = self.idle & (self.to_go > 0) & self.pays & ~self.infeasible

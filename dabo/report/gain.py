@@ -73,7 +73,7 @@ def gain_of(
     if best and then is not None:
         gain, step = max(record.sign * (best.value - then), 0), record.resolution.step
         gain = step * max(1, round(gain / step)) if step else gain
-    done = bool(best) and not prospects.pay(settings.thoroughness).any()
+    done = bool(best) and standings.is_done
     return GainForecast(steps * settings.unit, float(chances[0]), gain, done)
 
 

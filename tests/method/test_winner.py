@@ -101,6 +101,14 @@ def test_no_gain_is_promised_that_the_metric_cannot_show(toy):
     assert rows == pytest.approx(max(1, round(rows)))
 
 
+def test_a_search_that_a_small_budget_cut_short_is_not_called_done(toy):
+    study = Study(max_t=10, budget=20, candidates=toy.pool(64), seed=0)
+    toy.run(study)
+    assert not forecast_gain(study).done
+    study.budget = None
+    assert study.ask()
+
+
 @pytest.mark.parametrize("max_t", [1, 10])
 def test_a_search_that_ends_by_itself_is_called_done(toy, max_t):
     study = Study(max_t=max_t, candidates=toy.pool(64), seed=0)
