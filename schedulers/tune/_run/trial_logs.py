@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,12 +21,6 @@ def read_rows(filesystem: fs.FileSystem, folder: str) -> list[Row]:
         with suppress(ValueError):
             rows.append(json.loads(line))
     return [row for row in rows if isinstance(row, dict)]
-
-
-def trial_folders(filesystem: fs.FileSystem, experiment: str) -> Iterator[fs.FileInfo]:
-    listing = filesystem.get_file_info(fs.FileSelector(experiment, allow_not_found=True))
-    folders = (info for info in listing if info.type == fs.FileType.Directory)
-    yield from sorted(folders, key=lambda info: info.path)
 
 
 def append_missing_rows(trial: Trial, rows: Sequence[Row]) -> None:
