@@ -39,7 +39,7 @@ def test_warm_start_from_an_asha_experiment(lab, foresight):
     )
     assert run.fates["finished"]
 
-    with pytest.raises(DaboError, match="holds no trial logs"):
+    with pytest.raises(DaboError, match="there is no file or folder"):
         lab.run(lab.function(), DABOScheduler(warm_start=lab.folder / "nowhere"))
 
 

@@ -21,8 +21,9 @@ def test_by_default_the_model_proposes_from_the_whole_space(lab, foresight):
     run.assert_nothing_wasted_or_lost()
     assert (run.record.settings.proposes, run.record.spent, run.warnings) == (True, 40, [])
     assert len(run.trained) == len(run.record.trials) <= 6
-    for trial, known in zip(run.analysis.trials, run.record.trials, strict=True):
-        assert trial.config == known.config
+    configs = {known.id: known.config for known in run.record.trials}
+    assert {trial.trial_id: trial.config for trial in run.analysis.trials} == configs
+    for trial in run.analysis.trials:
         assert trial.config["kind"] in (int, float)
         assert trial.config["nested"]["double"] == 2 * trial.config["x"]
         assert trial.evaluated_params["nested/depth"] == trial.config["nested"]["depth"]
