@@ -67,12 +67,16 @@ class ScriptListener:
         return self._steps.of(reports) + self._steps.close()
 
     def _from_text(self, reports: list[Metrics], last: bool = False) -> list[Metrics]:
-        """A tracker's value is exact, so one that is in use gets a step in which to speak."""
+        """A tracker's value is exact, so one that is in use gets a step in which to speak.
+
+        The epoch 0 may be a check before training, which no tracker is heard on.
+        """
         if self._source and self._source[0]:
             return []
         self._withheld += reports
-        steps = {report.get("epoch", place) for place, report in enumerate(self._withheld)}
-        if not steps or (self.trackers and not self._source and len(steps) < 2 and not last):
+        steps = {report.get("epoch", place) for place, report in enumerate(self._withheld, 1)}
+        awaited = self.trackers and not self._source and len(steps - {0}) < 2
+        if not steps or (awaited and not last):
             return []
         if self.printed.fault:
             raise DaboError(self.printed.fault)

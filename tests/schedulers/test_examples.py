@@ -53,7 +53,7 @@ def test_example(run_python, tmp_path, example, budget, counter):
     ("example", "said"),
     [
         ("cross_validation.py", "over 5 values of fold"),
-        ("related_searches.py", "Helped: first"),
+        ("related_searches.py", ": first_0."),
         ("accuracy_and_latency.py", "Front "),
     ],
 )

@@ -49,3 +49,11 @@ def test_where_max_t_counts_epochs_so_do_steps():
 def test_a_name_that_fits_two_logged_values_offers_both():
     with pytest.raises(DaboError, match="'train/loss' and 'val/loss'"):
         heard("log\ttensorboard\ttrain/loss\t1", "log\ttensorboard\tval/loss\t2")
+
+
+def test_a_printed_check_before_training_does_not_get_ahead_of_the_tracker():
+    listener = ScriptListener("loss")
+    listener.feed(TRACKERS, b"tracker\ttransformers\n")
+    assert listener.feed(1, b"epoch=0 loss=2.0\nepoch=1 loss=0.33\n") == []
+    heard = listener.feed(TRACKERS, b"log\ttransformers\tloss\t0.3333\t#epoch\t1\n")
+    assert heard == [{"loss": 0.3333, "epoch": 1}]
