@@ -41,15 +41,15 @@ def parse_policy(text: str) -> Policy:
 
 def outcomes(tables: Sequence[Table], arm: Arm, pools: int, trials: float) -> np.ndarray:
     """[pools, area and final regret]. The pools are spread evenly over the tables."""
-    searches = []
+    searches, network = [], network_at(arm.model)
     for index in range(pools):
         table = tables[index % len(tables)]
         seed, setup = task_seed(table, index), budgeted(table, trials)
         assert setup.pool and setup.budget
         pool = table.sample(setup.pool, np.random.default_rng(seed))
         earlier = remembered(earlier_runs(table, tables, arm.earlier * (len(tables) > 1), seed))
-        searches.append(TableSearch(pool, setup.budget, arm.policy, seed, earlier))
-    run_in_lock_step(searches, network_at(arm.model), arm.policy)
+        searches.append(TableSearch(pool, setup.budget, arm.policy, seed, network, earlier))
+    run_in_lock_step(searches, network, arm.policy)
     return np.array([(regret.mean(), regret[-1]) for regret in map(TableSearch.regret, searches)])
 
 

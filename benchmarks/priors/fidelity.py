@@ -88,7 +88,7 @@ def steering(unet: UNet, real: RealPrior, generator: torch.Generator) -> dict[st
     """
     harder = []
     for _ in range(20):
-        template = conditions.draw_template(real, generator)
+        template = conditions.draw_template(real.cut(generator), generator)
         noise = torch.randn(template.shapes.shape, generator=generator)
         guides = template.guides.expand(len(noise), -1, -1)
         found = []

@@ -37,13 +37,14 @@ class TableSearch:
         budget: int,
         policy: Policy,
         seed: int,
+        network: DAPFN,
         earlier: Sequence[Remembered] = (),
     ) -> None:
         self._table, self._budget, self._policy = table, budget, policy
         self._rng, self.timeline = np.random.default_rng(seed), Timeline(table.max_t, 1, True)
         encoder = Encoder(table.configs)
         self.encoded = encoder.encode(table.configs)
-        self.earlier = EarlierRuns(list(earlier), encoder) if earlier else None
+        self.earlier = EarlierRuns(list(earlier), encoder, network) if earlier else None
         self._recorded = np.array([len(row.curve) for row in table.rows])
         key = table.length_key
         self.ends = np.array([each[key] if key else table.max_t for each in table.configs])

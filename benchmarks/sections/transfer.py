@@ -21,6 +21,7 @@ from dabo.benchmarks.sections.everyday import (
     sampled_regret,
     share_to_final,
 )
+from dabo.benchmarks.sections.long_searches import FEWEST_ROWS
 
 WARM = {"Five runs": (5, "related"), "One": (1, "related")}
 WARM |= {"Unrelated": (1, "unrelated"), "Reversed": (1, "reversed")}
@@ -44,7 +45,15 @@ def measure(bench: Bench) -> Figures:
     overall = _cells([found[key] for key in calls]) | {
         TO_FINAL: float(gmean([r[TO_FINAL] for r in rows]))
     }
-    return {"transfer": [*rows, {"Family": "all"} | overall]}
+    long = {key: call for key, call in calls.items() if len(call[0][0].rows) >= FEWEST_ROWS}
+    found_long = dict(in_parallel(long_regrets_of, long, bench.runner.jobs, "Replaying"))
+    long_rows = []
+    for name in dict.fromkeys(name for name, _ in long):
+        ours, asha = np.stack([found_long[key] for key in long if key[0] == name], 1)
+        long_rows.append(
+            {"Suite": name, "Replays": len(ours), TO_FINAL: share_to_final(ours, asha)}
+        )
+    return {"transfer": [*rows, {"Family": "all"} | overall], "long-transfer": long_rows}
 
 
 def regrets_of(
@@ -62,6 +71,18 @@ def regrets_of(
     tuners = {arm: method.start(pool, seed, setup) for arm, method in methods.items()}
     tuners |= {name: transfer(name, pool, earlier["Five runs"], seed) for name in METHODS}
     return {arm: sampled_regret(simulate(pool, own, setup), setup) for arm, own in tuners.items()}
+
+
+def long_regrets_of(
+    family: Sequence[Table], task: str, seed: int, options: dict[str, Any]
+) -> np.ndarray:
+    """With five earlier runs and under ASHA, at a budget of thirty full trials."""
+    table = next(table for table in family if table.name == task)
+    seed, setup = task_seed(table, seed), budgeted(table, 30)
+    pool = table.sample(setup.pool or 1, np.random.default_rng(seed))
+    warm = Method("dabo", options | {"earlier": remembered(earlier_runs(table, family, 5, seed))})
+    traces = (simulate(pool, m.start(pool, seed, setup), setup) for m in (warm, Method("asha")))
+    return np.array([sampled_regret(trace, setup) for trace in traces])
 
 
 def _cells(replays: list[dict[str, np.ndarray]]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from dabo._acquisition.earlier_runs import EarlierRuns
 from dabo._acquisition.prior import baseline_trust
 from dabo._history.events import Config
 from dabo._history.state import State
+from dabo._posterior.forecaster import Forecaster, NetworkForecaster
 from dabo._space.encoding import Encoder, flatten
 from dabo._space.space import Space
 
@@ -57,11 +59,11 @@ def shortlist(
 
 
 class Candidates:
-    def __init__(self, state: State, space: Space | None) -> None:
+    def __init__(self, state: State, space: Space | None, forecaster: Forecaster) -> None:
         self.space = space
         self.length_of: Callable[[Config], int | None] = lambda config: None
         """A configuration's own planned steps, where trials differ in them."""
-        self._state = state
+        self._state, self._forecaster = state, forecaster
         rng = np.random.default_rng(0)
         self.reference = [space.sample(rng) for _ in range(_REFERENCE_SAMPLES)] if space else []
         self._tried: set[frozenset[Any]] = set()
@@ -93,10 +95,12 @@ class Candidates:
 
     @property
     def earlier(self) -> EarlierRuns | None:
-        runs = self._state.earlier_runs
+        """None also where there is no network to read them."""
+        runs, reader = self._state.earlier_runs, self._forecaster
         self.rows()
-        if runs and not (self._earlier and len(self._earlier.runs) == len(runs)):
-            self._earlier = EarlierRuns(list(runs), self._encoder)
+        read = self._earlier.runs if self._earlier else []
+        if len(runs) != len(read) and isinstance(reader, NetworkForecaster):
+            self._earlier = reader.attempt(partial(EarlierRuns, list(runs), self._encoder))
             self._reference_rows = self.encode(self.reference)
         return self._earlier
 

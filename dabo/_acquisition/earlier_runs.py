@@ -3,11 +3,13 @@
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.nn.utils.rnn import pad_sequence
 
 from dabo._history.events import Config, Remembered
-from dabo._models.dapfn.history import History, Memory
-from dabo._models.dapfn.memory import ABSENT, POINTS, TIMES, Lessons, Surrogates
+from dabo._models.dapfn.hindsight import lessons_of
+from dabo._models.dapfn.history import Memory
+from dabo._models.dapfn.memory import Lessons, Surrogates
+from dabo._models.dapfn.network import DAPFN
+from dabo._models.grid import EARLIER_TIMES
 from dabo._models.inference import quiet_inference
 from dabo._space.encoding import Encoder
 from dabo._transfer.keys import matched_keys
@@ -23,17 +25,14 @@ class EarlierRuns:
     """As one encoder sees them. It keeps nothing of the search itself."""
 
     @quiet_inference()
-    def __init__(self, runs: list[Remembered], encoder: Encoder) -> None:
+    def __init__(self, runs: list[Remembered], encoder: Encoder, network: DAPFN) -> None:
         self.runs, self._encoder = runs, encoder
         self._configs = [_in_our_keys(run, encoder) for run in runs]
-        encoded = [torch.from_numpy(self._columns(configs)) for configs in self._configs]
-        each = [_lessons(run) for run in runs]
-        lessons = Lessons(
-            pad_sequence([one.scores[0] for one in each], True),
-            pad_sequence([one.noise[0] for one in each], True, ABSENT),
-            torch.cat([one.precedents for one in each]),
-        )
-        self._surrogates = Surrogates(pad_sequence(encoded, True), lessons)
+        each = [
+            vars(_lessons(run, self._columns(configs), network)).values()
+            for run, configs in zip(runs, self._configs, strict=True)
+        ]
+        self._surrogates = Surrogates(Lessons(*map(torch.cat, zip(*each, strict=True))))
 
     @quiet_inference()
     def memory(self, encoded: Encoded) -> Memory:
@@ -73,11 +72,13 @@ def _in_our_keys(run: Remembered, encoder: Encoder) -> list[Config]:
     return [{key: value for key, value in row.items() if value is not None} for row in rows]
 
 
-def _lessons(run: Remembered) -> Lessons:
-    curves = torch.tensor([curve + [0.0] * (POINTS - len(curve)) for curve in run.curves])
+def _lessons(run: Remembered, encoded: Encoded, network: DAPFN) -> Lessons:
+    curves = torch.tensor([own + [0.0] * (len(EARLIER_TIMES) - len(own)) for own in run.curves])
     lengths = torch.tensor([len(curve) for curve in run.curves])
-    configs = torch.zeros(1, len(curves), 1)
-    return Lessons.of(History.observe(configs, curves[None], lengths[None], TIMES))
+    lessons = lessons_of(network, torch.from_numpy(encoded)[None], curves[None], lengths[None])
+    if not lessons.scores.isfinite().all():
+        raise FloatingPointError("the network's output is not finite")
+    return lessons
 
 
 def _nested(flat: Config) -> Config:

@@ -3,9 +3,10 @@
 import math
 import os
 import warnings
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import Protocol, runtime_checkable
+from typing import Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 import torch
@@ -21,6 +22,8 @@ from dabo._posterior.observations import Observations
 from dabo._storage.weights import bundled_path, read_header
 from dabo.errors import DaboError
 from dabo.policy import Floats
+
+Result = TypeVar("Result")
 
 
 class Posterior(Protocol):
@@ -60,10 +63,15 @@ class NetworkForecaster:
         self._failed = False
 
     def posterior(self, observations: Observations) -> Posterior:
+        found = self.attempt(lambda network: NetworkPosterior(network, observations))
+        return found or RankPosterior(observations)
+
+    def attempt(self, work: Callable[[DAPFN], Result]) -> Result | None:
+        """None once the network has failed."""
         if not self._failed:
             try:
                 self._network = self._network or network_at(None)
-                return NetworkPosterior(self._network, observations)
+                return work(self._network)
             except Exception as fault:
                 self._failed = True
                 warnings.warn(
@@ -72,7 +80,7 @@ class NetworkForecaster:
                     RuntimeWarning,
                     stacklevel=2,
                 )
-        return RankPosterior(observations)
+        return None
 
 
 class NetworkPosterior:

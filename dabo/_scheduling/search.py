@@ -60,7 +60,7 @@ class Search:
         if space is not None:
             self.configure(space=space.to_json())
         forecaster = model if isinstance(model, Forecaster) else NetworkForecaster(model)
-        self.candidates = Candidates(state, space)
+        self.candidates = Candidates(state, space, forecaster)
         self._assessor = Assessor(state, self.candidates, self.policy, forecaster)
         for config in self.candidates.reference[:1]:
             self._refuse_repeat_key(config)

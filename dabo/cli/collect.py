@@ -15,11 +15,13 @@ from dabo.errors import DaboError
 class CollectedSuite(StrEnum):
     CORPUS = "corpus"
     EVERYDAY = "everyday"
+    SCALING = "scaling"
 
 
 def collect(
     suite: Annotated[
-        CollectedSuite, Option(help="Numbered problems, or the families of the everyday suite.")
+        CollectedSuite,
+        Option(help="Numbered problems, everyday families, or small and large models."),
     ] = CollectedSuite.CORPUS,
     problems: Annotated[
         int | None, Option(min=1, help="Tuning problems; about 15 CPU seconds each. [default: 36]")
@@ -33,10 +35,10 @@ def collect(
     ] = None,
     steps: Annotated[int | None, Option(min=3, help="Reports in each run. [default: 50]")] = None,
     family: Annotated[
-        list[str] | None, Option(help="Only this family of the everyday suite; may be repeated.")
+        list[str] | None, Option(help="Only this family of the suite; may be repeated.")
     ] = None,
     tasks: Annotated[
-        int | None, Option(min=1, help="Only the first so many tasks of each everyday family.")
+        int | None, Option(min=1, help="Only the first so many tasks of each family.")
     ] = None,
     seed: Annotated[int, Option(min=0, help="Another seed gives other problems.")] = 0,
     workers: Workers = None,
@@ -47,10 +49,10 @@ def collect(
     as_json: AsJson = False,
 ) -> None:
     """Record real learning curves, with step times, as a corpus for `dabo train`."""
-    everyday = suite is CollectedSuite.EVERYDAY
-    if everyday and (problems or steps):
-        raise DaboError("--suite everyday takes --family and --tasks, not --problems or --steps")
-    if not everyday and (family or tasks):
+    by_family = suite is not CollectedSuite.CORPUS
+    if by_family and (problems or steps):
+        raise DaboError(f"--suite {suite} takes --family and --tasks, not --problems or --steps")
+    if not by_family and (family or tasks):
         raise DaboError("--family and --tasks choose from the everyday suite: add --suite everyday")
 
     from dabo.training.collect.catalogue import collect_problems
@@ -58,8 +60,10 @@ def collect(
     from dabo.training.pipeline.cluster import Cluster
 
     with Cluster(workers, gpu=False, address=address) as cluster:
-        if everyday:
-            counts = collect_suite(out.resolve(), cluster, family or (), tasks, runs, seed)
+        if by_family:
+            counts = collect_suite(
+                suite.value, out.resolve(), cluster, family or (), tasks, runs, seed
+            )
         else:
             sizes = problems or 36, runs or 128, steps or 50
             counts = collect_problems(out.resolve(), cluster, *sizes, seed)

@@ -108,7 +108,7 @@ def standings_of(record: Record, model: Model = None) -> Standings | None:
         for config in _stand_ins(record):
             state.apply(events.Added(len(state.trials), config))
     forecaster = model if isinstance(model, Forecaster) else NetworkForecaster(model)
-    candidates = Candidates(state, space)
+    candidates = Candidates(state, space, forecaster)
     assessment = Assessor(state, candidates, policy, forecaster).assess(None)
     if not assessment.improvement.posterior.probabilistic:
         return None

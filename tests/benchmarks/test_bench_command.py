@@ -131,6 +131,17 @@ def test_long_searches_leave_out_tables_that_they_would_use_up(bench, monkeypatc
     assert row["Eight workers: area / ASHA's"]["mean"] > 0
 
 
+@pytest.mark.slow
+def test_earlier_runs_are_measured_at_both_budgets(bench, monkeypatch):
+    pytest.importorskip("syne_tune")
+    monkeypatch.setattr("dabo.benchmarks.sections.transfer.FEWEST_ROWS", 1)
+    result = bench("transfer", "--replays", 4)
+    (_, every), (long,) = result["transfer"], result["long-transfer"]
+    assert every["Replays"] == long["Replays"] == 4
+    assert every["Five runs / cold"]["mean"] < every["Reversed / cold"]["mean"]
+    assert long["Budget to ASHA's final"] < 1
+
+
 def test_the_bundled_suite_reports_on_no_task_that_training_can_read():
     curves = Path(__file__).parents[2] / "curves"
     families = everyday.reporting_families(read_suites(curves))

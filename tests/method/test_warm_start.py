@@ -9,6 +9,11 @@ import pytest
 from ray import tune
 
 from dabo import DaboError, Study
+from dabo._acquisition.earlier_runs import EarlierRuns
+from dabo._models.dapfn.network import DAPFN
+from dabo._posterior.forecaster import network_at
+from dabo._space.encoding import Encoder
+from dabo._transfer.digest import EarlierTrial, digest_of
 from dabo._transfer.keys import matched_keys
 from dabo._transfer.sources import MOST_RUNS
 from dabo.logs import read_runs
@@ -85,6 +90,41 @@ def test_trust_is_learned_and_reported(toy, tmp_path):
     assert study.best.value < 0.15
     said = summary.sentences(write_report(study, tmp_path / "page.html"))["Earlier"]
     assert said.startswith("Helped: alike.json. Dropped as unlike this task: reversed.json.")
+
+
+def hints_of(curve, length):
+    """Along x, from a run in which the trial at x had `length(x)` of 16 steps."""
+    xs, trials = np.random.default_rng(0).uniform(size=60).tolist(), []
+    for x in xs:
+        steps = np.arange(1.0, length(x) + 1)
+        trials.append(EarlierTrial({"x": x}, steps, curve(x, steps), len(steps) == 16))
+    encoder = Encoder([{"x": x} for x in xs])
+    runs = EarlierRuns([digest_of("run", "loss", "min", trials)], encoder, network_at(None))
+    return runs.hints(encoder.encode([{"x": x} for x in np.linspace(0, 1, 11).tolist()]))[0]
+
+
+def test_stopped_trials_count_for_where_they_were_heading():
+    def curve(x, steps):  # a high x starts fast and ends high
+        return 0.1 + x / 2 + 2 * np.exp(-steps * (0.15 + x))
+
+    hints = hints_of(curve, lambda x: 16 if x > 0.6 else 5)
+    assert curve(np.linspace(0, 1, 11), 5).argmin() == 5
+    assert hints.argmin() < 5
+
+
+def test_a_run_whose_configurations_explain_nothing_gives_faint_hints():
+    rng = np.random.default_rng(1)
+    clear = hints_of(lambda x, steps: x + 1 / steps, lambda x: 16)
+    faint = hints_of(lambda x, steps: rng.uniform() + 1 / steps, lambda x: 16)
+    assert faint.std() < clear.std() / 2
+
+
+def test_a_network_that_fails_on_an_earlier_run_does_not_end_the_search(toy, tmp_path, monkeypatch):
+    study = Study(SPACE, max_t=8, budget=32, seed=0, warm_start=saved(tmp_path / "earlier.json"))
+    monkeypatch.setattr(DAPFN, "forward", lambda *_: 1 / 0)
+    with pytest.warns(RuntimeWarning, match="forecaster failed") as caught:
+        toy.run(study, loss)
+    assert len(caught) == 1 and study.best.step == 8
 
 
 def test_sources_of_every_kind(tmp_path):

@@ -6,7 +6,7 @@ from scipy.stats import spearmanr
 from dabo._models.cdpfn.proxy import dynamics
 from dabo.training.pipeline.loop import Optimisation, train
 from dabo.training.priors.diffusion import conditions, curve_model, task_model
-from dabo.training.priors.diffusion.placement import place, related_noise
+from dabo.training.priors.diffusion.placement import draw_fields, place, related_noise
 from dabo.training.priors.diffusion.process import Denoising, cosine, linear, sample
 from dabo.training.priors.diffusion.shapes import from_shapes, split_trend, to_shapes
 from dabo.training.priors.diffusion.task_model import DiffusionPrior
@@ -91,7 +91,10 @@ def test_neighbours_get_like_curves_and_like_noise():
         rng = BatchRng(1, seeded(seed))
         configs, traits = rng.uniform(-0.5, 0.5, (200, 3)), rng.normal((200, 3))[0]
         landscape = Landscape(rng, configs)
-        order, trend = place(traits, landscape), split_trend(related_noise(landscape))[0]
+        order, trend = (
+            place(traits, draw_fields(landscape)),
+            split_trend(related_noise(landscape))[0],
+        )
         nearest = torch.cdist(configs[0], configs[0]).topk(2, largest=False).indices[:, 1]
         assert sorted(order.tolist()) == list(range(200))
         agreements.append(spearmanr(traits[order, 0], traits[order[nearest], 0]).statistic)

@@ -16,7 +16,7 @@ from dabo._posterior.network_outlook import NetworkOutlook
 from dabo._posterior.observations import CONTEXT
 from dabo.policy import Policy
 from dabo.training.objectives.histories import Episode, Steering, make_episode
-from dabo.training.priors.relatives import RUN_TRIALS, with_relatives
+from dabo.training.priors.relatives import draw_kin, with_relatives
 from dabo.training.priors.tasks import Prior
 from dabo.training.rng import BatchRng
 
@@ -35,17 +35,17 @@ def draw_episode(
     generator: torch.Generator,
     device: torch.device,
     acquisition: Steering | None = None,
-    warm: bool = False,
+    reader: DAPFN | None = None,
 ) -> Episode:
     """About `tokens` trials, in searches of one size from one of the (prior, share) pairs.
 
-    Searches that are `warm` have earlier runs, which matter most while they are young.
+    With a `reader` they have earlier runs, which matter most while a search is young.
     """
     shares = torch.tensor([share for _, share in priors], dtype=torch.float32)
     prior = priors[int(torch.multinomial(shares, 1, generator=generator))][0]
     rng = BatchRng(1, generator)
     started = rng.count(1, 12) if rng.scalar() < 0.15 else rng.count(6, MAX_STARTED)
-    started = rng.count(1, CONTEXT) if warm else started
+    started = rng.count(1, CONTEXT) if reader else started
     # Matrix kernels are compiled for each shape, so keep the shapes few.
     started -= started % 2 ** max(0, started.bit_length() - 2)
     candidates = 8 + started // 4
@@ -54,12 +54,12 @@ def draw_episode(
     max_t = rng.count(low, high)
     times = torch.from_numpy(step_grid(max_t) / max_t).float()
     trials = started + candidates
-    extra = RUN_TRIALS * warm
-    count, pool = max(1, tokens // (trials + 8 + extra // 4)), POOL_FACTOR * trials + extra
-    tasks = prior.draw(count, pool, times, generator)
+    kin = draw_kin(rng) if reader else []
+    count = max(1, tokens // (trials + 8 + (sum(kin) + 40 * len(kin)) // 8))
+    tasks = prior.draw(count, (POOL_FACTOR + 2 * bool(kin)) * trials, times, generator, kin)
     steering = acquisition if rng.scalar() < OWN_POLICY_SHARE else None
     rng = BatchRng(len(tasks.curves), generator)
-    tasks = with_relatives(tasks, times, started, rng) if warm else tasks
+    tasks = with_relatives(tasks, kin, times, started, reader, rng) if reader else tasks
     return make_episode(tasks, times, started, candidates, rng, device, steering)
 
 
@@ -130,7 +130,8 @@ class TaskObjective:
         with torch.autocast(device.type, enabled=False):
             own_policy = partial(chance_per_step, network)
             warm = bool(self.memory) and torch.rand((), generator=generator).item() < self.memory
-            episode = draw_episode(self.priors, self.tokens, generator, device, own_policy, warm)
+            reader = network if warm else None
+            episode = draw_episode(self.priors, self.tokens, generator, device, own_policy, reader)
         losses = episode_losses(network, episode)
         return torch.stack([LOSS_WEIGHTS[name] * loss for name, loss in losses.items()]).sum()
 
@@ -138,6 +139,7 @@ class TaskObjective:
         device = next(network.parameters()).device
         generator = torch.Generator().manual_seed(0)
         draw = partial(draw_episode, [(self.validation, 1)], self.tokens // 3, generator, device)
-        episodes = (draw(warm=self.memory == 1) for _ in range(VALIDATION_BATCHES))
+        reader = network if self.memory == 1 else None
+        episodes = (draw(reader=reader) for _ in range(VALIDATION_BATCHES))
         rows = [episode_losses(network, episode) for episode in episodes]
         return {name: sum(row[name].item() for row in rows) / len(rows) for name in rows[0]}

@@ -37,10 +37,8 @@ class TaskPipeline(Pipeline):
         real, sizes = self.real_priors()[0], self.section.sampling
 
         def write(path: Path, generator: torch.Generator) -> None:
-            tasks = [
-                task_model.compose_task(unet, real, sizes.curves, sizes.steps, generator)
-                for _ in range(sizes.groups)
-            ]
+            counts = sizes.groups, sizes.curves, sizes.steps
+            tasks = task_model.compose_tasks(unet, real, *counts, generator)
             task_model.write_shard(path, tasks)
 
         return write

@@ -6,6 +6,7 @@ speeds all of that up, until it makes the run noisy, then damaged, then divergen
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -25,9 +26,17 @@ class ParametricPrior:
     ratios: bool = False
     """Show most tasks as the engine shows a metric with a bound."""
 
-    def draw(self, count: int, pool: int, times: Tensor, generator: torch.Generator) -> Tasks:
+    def draw(
+        self,
+        count: int,
+        pool: int,
+        times: Tensor,
+        generator: torch.Generator,
+        kin: Sequence[int] = (),
+    ) -> Tasks:
+        """A task's kin are further runs of itself."""
         rng = BatchRng(count, generator)
-        landscape = Landscape(rng, random_configs(rng, pool))
+        landscape = Landscape(rng, random_configs(rng, pool + sum(kin)))
         ends = self._ends(landscape, times)
         losses = self._losses(landscape, times, ends).masked_fill(times > ends, math.nan)
         values = self._reported(rng, losses)

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from dabo._history.warping import Warping
+from dabo._space.encoding import Encoder
 from dabo.training.data.corpus import MIN_RUNS, MIN_STEPS, RealTask, task_weights
 from dabo.training.data.labels import encode_configs, on_task_scale
-from dabo.training.priors.tasks import Tasks, augment, draw_time_power, resample
+from dabo.training.priors.tasks import Tasks, augment, draw_time_power, resample, some_rows
 
 SHORTEST_CUT = 10
 RATIO_SHARE = 0.8
@@ -45,14 +46,32 @@ class RealPrior:
         self.weights = torch.from_numpy(task_weights(tasks, emphasis or {}))
         self.configs = [encode_configs(task) for task in tasks]
         self.sizes = torch.tensor([len(task.curves) for task in tasks])
+        spaces = [(task.source, Encoder(task.configs).keys) for task in tasks]
+        self.siblings = [
+            [other for other, same in enumerate(spaces) if same == own and other != index]
+            or [index]
+            for index, own in enumerate(spaces)
+        ]
+        """For each task, the others of its source and space, or else itself."""
 
     def cut(self, generator: torch.Generator, fewest: int = MIN_RUNS, ratios: bool = False) -> Cut:
         """A random task with at least `fewest` runs, up to a step that most of them reached."""
+        return self.family(0, generator, fewest, ratios)[0]
+
+    def family(
+        self, kin: int, generator: torch.Generator, fewest: int = MIN_RUNS, ratios: bool = False
+    ) -> list[Cut]:
+        """Such a cut, and `kin` of its siblings, shortened alike."""
         index = int(
             torch.multinomial(self.weights * (self.sizes >= fewest), 1, generator=generator)
         )
-        task = self.tasks[index]
-        dropped, shortened, chance = torch.rand(3, generator=generator).tolist()
+        draws, siblings = torch.rand(3, generator=generator).tolist(), self.siblings[index]
+        rows = some_rows(len(siblings), kin, generator).tolist() if kin else []
+        others = [self._cut(siblings[row], draws, MIN_RUNS, ratios) for row in rows]
+        return [self._cut(index, draws, fewest, ratios), *others]
+
+    def _cut(self, index: int, draws: list[float], fewest: int, ratios: bool) -> Cut:
+        task, (dropped, shortened, chance) = self.tasks[index], draws
         lengths = np.sort(task.lengths)
         steps = int(lengths[min(int(dropped * 0.5 * len(lengths)), len(lengths) - fewest)])
         if chance < 0.5 and not self.plain:
@@ -65,12 +84,28 @@ class RealPrior:
             curves = warping.losses(curves).astype(np.float32)
         return Cut(self.configs[index][rows], torch.from_numpy(curves))
 
-    def draw(self, count: int, pool: int, times: Tensor, generator: torch.Generator) -> Tasks:
+    def draw(
+        self,
+        count: int,
+        pool: int,
+        times: Tensor,
+        generator: torch.Generator,
+        kin: Sequence[int] = (),
+    ) -> Tasks:
         ratios = self.plain or torch.rand((), generator=generator).item() < RATIO_SHARE
-        cuts = [self.cut(generator, ratios=ratios)]
-        pool = min(pool, len(cuts[0].curves))
-        cuts += [self.cut(generator, pool, ratios) for _ in range(count - 1)]
-        cuts = [c.select(torch.randperm(len(c.curves), generator=generator)[:pool]) for c in cuts]
+        families = [self.family(len(kin), generator, ratios=ratios)]
+        pool = min(pool, len(families[0][0].curves))
+        families += [self.family(len(kin), generator, pool, ratios) for _ in range(count - 1)]
+        families = [
+            [
+                cut.select(some_rows(len(cut.curves), size, generator))
+                for cut, size in zip(cuts, (pool, *kin), strict=True)
+            ]
+            for cuts in families
+        ]
         power = 1.0 if self.plain else draw_time_power(generator)
-        curves = torch.stack([cut.on_scale(times, generator, power) for cut in cuts])
-        return augment([cut.configs for cut in cuts], curves, generator, vary=not self.plain)
+        curves = [
+            torch.cat([cut.on_scale(times, generator, power) for cut in cuts]) for cuts in families
+        ]
+        configs = [torch.cat([cut.configs for cut in cuts]) for cuts in families]
+        return augment(configs, torch.stack(curves), generator, vary=not self.plain)

@@ -1,6 +1,7 @@
 """The tasks that every prior draws, and the resampling and augmentation of stored curves."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -38,9 +39,24 @@ class Tasks:
 
 
 class Prior(Protocol):
-    def draw(self, count: int, pool: int, times: Tensor, generator: torch.Generator) -> Tasks:
-        """Draw `count` tasks of up to `pool` curves in random order, seen at `times` in (0, 1]."""
+    def draw(
+        self,
+        count: int,
+        pool: int,
+        times: Tensor,
+        generator: torch.Generator,
+        kin: Sequence[int] = (),
+    ) -> Tasks:
+        """Draw `count` tasks of up to `pool` curves in random order, seen at `times` in (0, 1].
+
+        Each pool is followed by so many curves of each of its `kin`: tasks in the same space.
+        """
         ...
+
+
+def some_rows(size: int, count: int, generator: torch.Generator) -> Tensor:
+    """In random order, and none twice unless there are too few."""
+    return torch.randperm(size, generator=generator).repeat(-(-count // size))[:count]
 
 
 def resample(

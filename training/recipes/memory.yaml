@@ -1,10 +1,8 @@
 # Teaches DA-PFN to read earlier runs, and leaves its forecasts for a cold search as they are.
-base: default
+base: further
 
 da-pfn:
   forecaster:
-    init: bundled
-    batch_size: 2000
     memory: 1
-    shares: {diffusion: 0, parametric: 0.7, real: 0.3}
-    optimisation: {steps: 5000, learning_rate: 0.003, warmup: 0.02, seed: 3}
+    shares: {diffusion: 0.25, parametric: 0.35, real: 0.4}
+    optimisation: {steps: 2500, learning_rate: 0.002, seed: 4}

@@ -11,10 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from dabo._models.dapfn.history import History, Memory, pad_unstarted
-from dabo._models.dapfn.memory import TIMES
 from dabo._models.dapfn.precedents import LANDMARKS, POINT_SIZE, Precedents, table_at
 from dabo._models.dapfn.tokens import PEER_RANK
+from dabo._models.grid import EARLIER_TIMES
 
+TIMES = torch.from_numpy(EARLIER_TIMES).float()
 SIZE = 96
 _EVIDENCE_SIZE = 20
 _ROW_SIZE = 12 + POINT_SIZE * (1 + len(LANDMARKS))
@@ -31,7 +32,7 @@ class Recollection:
     rows: Tensor
     """[tasks, trials, SIZE]"""
     precedents: Tensor
-    """[tasks, POINTS, POINT_SIZE], of the runs whose curves are most like these."""
+    """[tasks, points, POINT_SIZE], of the runs whose curves are most like these."""
 
 
 def _silent(inputs: int, outputs: int) -> nn.Linear:

@@ -1,4 +1,4 @@
-"""The suite's families, and their recording in parts, one for each task."""
+"""The suites' families, and their recording in parts, one for each task."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -15,6 +15,7 @@ from dabo.training.collect.everyday import (
     policy_gradient,
     q_learning,
     regression,
+    scaling,
     shapes,
     transformer,
 )
@@ -28,10 +29,12 @@ _MODULES = (
     *(shapes, q_learning, policy_gradient, regression, autoencoder, algorithmic),
     *(boosting, convolutional, finetuning, transformer),
 )
-FAMILIES: dict[str, WorkloadFamily] = {module.FAMILY.name: module.FAMILY for module in _MODULES}
+SUITES = {"everyday": [module.FAMILY for module in _MODULES], "scaling": scaling.FAMILIES}
+FAMILIES = {family.name: family for families in SUITES.values() for family in families}
 
 
 def collect_suite(
+    suite: str,
     out: Path,
     cluster: Cluster,
     names: Sequence[str] = (),
@@ -40,10 +43,11 @@ def collect_suite(
     seed: int = 0,
 ) -> dict[str, float]:
     """Record the tasks that `out` lacks, and write one table a family from all that it has."""
-    families = [_family(name) for name in dict.fromkeys(names or FAMILIES)]
+    known = [family.name for family in SUITES[suite]]
+    families = [_family(name, known) for name in dict.fromkeys(names or known)]
     wanted = [(f.name, number) for f in families for number in range(len(f.tasks[:tasks]))]
     wanted.sort(key=lambda task: task[1])  # a recording that is cut short still has every family
-    stamp(out, {"suite": "everyday", "runs": runs, "seed": seed}, "--out")
+    stamp(out, {"suite": suite, "runs": runs, "seed": seed}, "--out")
     paths = [_part_paths(out, FAMILIES[name])[number] for name, number in wanted]
     Recorder(partial(_task, wanted), runs, seed).record(cluster, paths)
     parts = {
@@ -64,9 +68,9 @@ def _part_paths(out: Path, family: WorkloadFamily) -> list[Path]:
     return [out / "parts" / f"{task}.parquet" for task in family.tasks]
 
 
-def _family(name: str) -> WorkloadFamily:
-    if name not in FAMILIES:
-        raise DaboError(f"there is no family {name!r}: choose from {', '.join(FAMILIES)}")
+def _family(name: str, known: Sequence[str]) -> WorkloadFamily:
+    if name not in known:
+        raise DaboError(f"there is no family {name!r}: choose from {', '.join(known)}")
     family = FAMILIES[name]
     if family.needs and not find_spec(family.needs):
         raise DaboError(

@@ -64,12 +64,17 @@ class CharacterModel(nn.Module):
         return self.head(_normalise(self.blocks(states)))
 
 
-def _make_task(package: str, rng: np.random.Generator) -> TrainRuns:
+def text_windows(package: str, rng: np.random.Generator) -> Tensor:
+    """[examples, CONTEXT + 1] of a package's source, in random order."""
     text = " ".join(" ".join(source_files(package)).lower().split())
     codes = {letter: i for i, (letter, _) in enumerate(Counter(text).most_common(VOCABULARY - 1))}
     tokens = np.array([codes.get(letter, VOCABULARY - 1) for letter in text])
     whole = tokens[: len(tokens) - len(tokens) % (CONTEXT + 1)]
-    windows = torch.from_numpy(rng.permutation(whole.reshape(-1, CONTEXT + 1)))
+    return torch.from_numpy(rng.permutation(whole.reshape(-1, CONTEXT + 1)))
+
+
+def _make_task(package: str, rng: np.random.Generator) -> TrainRuns:
+    windows = text_windows(package, rng)
     build = partial(CharacterModel, layers=int(rng.integers(1, 3)), norm_first=rng.random() < 0.6)
     return SupervisedTask(
         build,

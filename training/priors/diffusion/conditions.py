@@ -16,7 +16,7 @@ from dabo.training.data.labels import (
     hold_last_finite,
 )
 from dabo.training.priors.diffusion.shapes import SIZES, split_trend, to_shapes
-from dabo.training.priors.real import Cut, RealPrior
+from dabo.training.priors.real import Cut
 
 MOST_RUNS = 192
 GUIDES = 2
@@ -45,8 +45,8 @@ class Template:
     """[runs]: how many points come before a divergence."""
 
 
-def draw_template(real: RealPrior, generator: torch.Generator) -> Template:
-    cut = _narrow(real.cut(generator), generator)
+def draw_template(cut: Cut, generator: torch.Generator) -> Template:
+    cut = _narrow(cut, generator)
     recorded = cut.on_scale(TIMES, generator)
     curves = hold_last_finite(recorded)
     shapes, sizes = to_shapes(curves)

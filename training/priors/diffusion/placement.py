@@ -12,8 +12,8 @@ from dabo.training.priors.landscapes import Landscape, blend, standardise
 WEIGHTS = torch.tensor([6.0, 1.0, 0.7, 0.5, 0.5])
 
 
-def place(statistics: Tensor, landscape: Landscape) -> Tensor:
-    """The row of `statistics` that each configuration gets.
+def place(statistics: Tensor, fields: Tensor) -> Tensor:
+    """The row of `statistics` that each configuration gets, by its `fields`.
 
     Its columns are the first few of a curve's best value, first value, jitter, early value and
     last gain.
@@ -21,8 +21,7 @@ def place(statistics: Tensor, landscape: Landscape) -> Tensor:
     """
     basis, triangle = torch.linalg.qr(_normal_scores(statistics))
     whitened = basis * triangle.diagonal().sign()
-    fields = _normal_scores(_fields(landscape)) * WEIGHTS
-    match = fields[:, : statistics.shape[1]] @ whitened.T
+    match = (_normal_scores(fields) * WEIGHTS)[:, : statistics.shape[1]] @ whitened.T
     return torch.from_numpy(linear_sum_assignment(match, maximize=True)[1])
 
 
@@ -40,7 +39,7 @@ def related_noise(landscape: Landscape) -> Tensor:
     return fast + split_trend(slow - fast)[0]
 
 
-def _fields(landscape: Landscape) -> Tensor:
+def draw_fields(landscape: Landscape) -> Tensor:
     """[pool, 5]. A learning-rate-like speed has a best value, and is slow below it, noisy above."""
     rng = landscape.rng
     speed, quality, start, jitter = landscape.fields(4).split(1, -1)
@@ -53,7 +52,7 @@ def _fields(landscape: Landscape) -> Tensor:
     start = blend(-speed, start, rng.uniform(0, 0.9))
     jitter = blend(speed, jitter, rng.uniform(0, 0.9))
     warm_up, schedule = (landscape.column() + 0.1 * rng.normal(speed.shape[1:]) for _ in range(2))
-    return torch.cat([quality, start, jitter, warm_up, schedule], -1)[0]
+    return _normal_scores(torch.cat([quality, start, jitter, warm_up, schedule], -1)[0])
 
 
 def _normal_scores(values: Tensor) -> Tensor:
