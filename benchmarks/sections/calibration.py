@@ -87,7 +87,7 @@ def _judge(
 
 def measure(bench: Bench) -> Figures:
     forecasters: dict[str, Forecaster] = {"DA-PFN": partial(study_forecasts, **bench.options)}
-    arms = {"Ablation: with difficulty": "full", "Ablation: without difficulty": "diffusion"}
+    arms = {"Ablation: with difficulty": "full", "Ablation: without difficulty": "no-difficulty"}
     for label, path in bench.ablated(arms).items():
         forecasters[label] = partial(study_forecasts, model=path)
     forecasters["Power-law ensemble"] = ensemble_forecasts

@@ -27,7 +27,7 @@ def bench(command, suite_folder, quick_plots, monkeypatch):
 def ablation(tmp_path):
     folder = tmp_path / "arms"
     folder.mkdir()
-    for name in ("plain", "diffusion", "difficulty", "full"):
+    for name in ("full", "no-difficulty"):
         shutil.copy(bundled_path("da-pfn"), folder / f"{name}.safetensors")
     shutil.copy(bundled_path("cd-pfn"), folder / "cd-none.safetensors")
     return folder

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from dabo.benchmarks.data.curve_tables import read_curve_table
+from dabo.benchmarks.suites import read_suites
 from dabo.training.collect.everyday import finetuning, suite
 from dabo.training.collect.everyday.descent import CohortOptimiser
 from dabo.training.collect.everyday.layers import CohortLinear
@@ -137,3 +138,12 @@ def test_the_numbered_problems_are_still_the_default(dabo, tmp_path):
     assert dabo("collect", *options)["curves"] == 16
     settings = json.loads((tmp_path / "settings.json").read_text())
     assert settings == {"runs": 8, "steps": 3, "seed": 0}
+
+
+def test_the_scaling_suite_tunes_on_the_small_model_and_reports_on_the_large_one():
+    suites = read_suites(CURVES / "scaling")
+    assert len(suites) == 4
+    for name, (small, large) in suites.items():
+        assert (small.tuning, large.tuning) == (True, False)
+        assert large.space == FAMILIES[name].space
+        assert large.best_losses.min() < small.best_losses.min()
