@@ -1,6 +1,7 @@
 """A `wandb` folder, whose runs' records are parsed by that library."""
 
 import json
+import math
 import os
 import struct
 from collections.abc import Iterator
@@ -37,7 +38,8 @@ def read_wandb(folder: Path, files: list[Path], study: str | None) -> Log:
         except (DecodeError, ValueError) as error:
             raise DaboError(f"{file} is damaged: {error}") from error
     chosen = names.choose(study, sorted({run.group for run in runs.values()}), folder, "study")
-    own = [run for run in runs.values() if run.group == chosen]
+    # The folders' names give the time only to the second.
+    own = sorted((run for run in runs.values() if run.group == chosen), key=lambda run: run.began)
     titles = [run.title for run in own]
     return Log.of(folder, (run.logged(titles.count(run.title) == 1) for run in own), place="step")
 
@@ -45,6 +47,7 @@ def read_wandb(folder: Path, files: list[Path], study: str | None) -> Log:
 class _StoredRun:
     def __init__(self, name: str) -> None:
         self.name, self.title, self.group = name, name, ""
+        self.began = math.inf
         self._config: dict[str, Any] = {}
         self._scalars: Scalars = {}
         self._status: str = "running"
@@ -54,6 +57,7 @@ class _StoredRun:
             case "run":
                 self.title = record.run.display_name or self.title
                 self.group = record.run.sweep_id or record.run.project
+                self.began = min(self.began, record.run.start_time.ToNanoseconds())
                 self._config |= _items(record.run.config.update)
             case "config":
                 self._config |= _items(record.config.update)

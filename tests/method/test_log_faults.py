@@ -134,9 +134,9 @@ def test_a_run_that_failed_before_it_logged_has_not_diverged(tmp_path):
 def test_a_wandb_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     wandb = pytest.importorskip("wandb")
-    for rate in (1, 2):
+    for rate, run_id in ((1, "z"), (2, "a")):  # begun within a second, the folders sort by id
         with wandb.init(
-            dir=tmp_path, mode="offline", name=f"rate {rate}", config={"rate": rate}
+            dir=tmp_path, id=run_id, mode="offline", name=f"rate {rate}", config={"rate": rate}
         ) as run:
             for step in range(1, 301):  # enough for several blocks
                 run.log({"val": {"loss": rate / step}, "text": os.urandom(99).hex()}, step=step)
