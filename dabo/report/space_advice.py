@@ -224,6 +224,7 @@ def _beyond(edge: float, inner: float, log: bool, step: int) -> float:
 
 def _roundest(near: float, far: float) -> float:
     """The number with the fewest digits between the two, and of those the closest to `near`."""
+    near = float(f"{near:.12g}")  # a tenth of 1e-05 is not quite 1e-06
     largest = math.ceil(math.log10(max(abs(near), abs(far)) or 1))
     for power in range(largest, largest - 12, -1):
         multiple = (math.ceil if far > near else math.floor)(round(near / 10**power, 9))

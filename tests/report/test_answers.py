@@ -15,7 +15,7 @@ from dabo.logs import Run, Runs
 from dabo.report import analysis, content, summary
 from dabo.report.snippets import as_json, as_python
 from dabo.report.sources import record_of
-from dabo.report.space_advice import is_logarithmic
+from dabo.report.space_advice import _beyond, is_logarithmic
 
 
 def figures_of(configs, curves, mode="min"):
@@ -65,6 +65,11 @@ def test_a_range_widens_in_its_own_kind_and_within_natural_limits(draw, sign, do
     is_at_a_limit = domain in ("choice([1, 2, 3])", "randint(1, 16)", "uniform(0.0, 0.5)")
     assert found["edges"] == ({} if is_at_a_limit else {"x": "low" if sign > 0 else "high"})
     assert found["next_space"] == f"{{\n    'x': tune.{domain},\n}}"
+
+
+@pytest.mark.parametrize("power", range(1, 10))
+def test_a_widened_bound_has_no_rounding_error(power):
+    assert _beyond(float(f"1e-{power}"), 10, log=True, step=0) == float(f"1e-{power + 1}")
 
 
 def test_a_log_range_is_known_although_a_searcher_crowded_its_top():
