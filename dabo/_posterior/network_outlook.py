@@ -34,11 +34,11 @@ class NetworkOutlook:
     def chances(self, targets: Floats, margins: Floats) -> Floats:
         best, move = self.logits(targets)
         thresholds = -best.new_tensor(margins / FINENESS).asinh()
-        if self._ends_only:
+        chances = best.softmax(-1) @ self._network.best_bins.shares_below(thresholds).mT
+        if self._ends_only:  # to pass at the target is also to pass by then
             moves = (thresholds[:, None] - anchors(self._encoding.history)) / DETAIL
-            chances = self._network.move_bins.cdfs(move.softmax(-1), fast_asinh(moves))
-        else:
-            chances = best.softmax(-1) @ self._network.best_bins.shares_below(thresholds).mT
+            at_target = self._network.move_bins.cdfs(move.softmax(-1), fast_asinh(moves))
+            chances = chances.minimum(at_target)
         return _array(chances) * (margins <= self._room[:, None])[:, None]
 
     @property
