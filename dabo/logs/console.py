@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
-from dabo._printed import OutputReader
 from dabo.errors import DaboError
 from dabo.logs import cells, names
 from dabo.logs.log import Log, Stated
 from dabo.logs.metrics import is_metric
+from dabo.logs.printed import OutputReader
 
 _ASSIGNMENT = re.compile(rb"""[A-Za-z]["']?\s*[:=]\s*["']?-?\.?\d""")
 _PLANNED = re.compile(r"\bepoch\W{1,3}\d+ ?/ ?(\d+)", re.IGNORECASE)
