@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
-from dabo._printed import Assembler, Metrics, OutputReader
 from dabo._text import plain
 from dabo.errors import DaboError
+from dabo.logs.printed import Assembler, Metrics, OutputReader
 
 HOOK_FOLDER = Path(__file__).parent / "hook"
 TRACKERS = -1

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from multiprocessing import Pipe
 from pathlib import Path
 
-from dabo._printed import Metrics
+from dabo.logs.printed import Metrics
 from dabo.schedulers.script.listener import ScriptListener
 
 GRACE_SECONDS = 5.0

@@ -22,8 +22,8 @@ from typing import Any, BinaryIO
 
 import psutil
 
-from dabo._printed import Metrics
 from dabo.errors import DaboError
+from dabo.logs.printed import Metrics
 from dabo.schedulers.script.listener import TRACKERS
 from dabo.schedulers.script.process import Exit, Launch, Reports
 

@@ -17,7 +17,7 @@ from ray.tune.result import RESULT_DUPLICATE, TIME_TOTAL_S, TRAINING_ITERATION
 
 from dabo._history.events import Config
 from dabo._history.settings import own_length
-from dabo._printed import Metrics
+from dabo.logs.printed import Metrics
 from dabo.schedulers.script.command import ARGUMENTS_FILE, Command
 from dabo.schedulers.script.files import FILES, TrialFiles
 from dabo.schedulers.script.listener import ScriptListener

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from dabo._printed import OutputReader
+from dabo.logs.printed import OutputReader
 
 OUT, ERR = 1, 2
 

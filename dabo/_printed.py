@@ -1,3 +1,0 @@
-from dabo.logs.printed import Assembler, Metrics, OutputReader
-
-__all__ = ["Assembler", "Metrics", "OutputReader"]
