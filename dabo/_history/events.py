@@ -44,6 +44,8 @@ class Remembered(Event):
     """For each flattened key that varied, every trial's value."""
     curves: list[list[float]]
     """Losses in no unit, at as many of `EARLIER_TIMES` as each trial reached."""
+    moved: bool = False
+    """It fixed a numeric setting, such as a model's width, at a value that this search lacks."""
 
 
 @dataclass(frozen=True)
