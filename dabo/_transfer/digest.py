@@ -21,7 +21,9 @@ class EarlierTrial(NamedTuple):
     finished: bool
 
 
-def digest_of(name: str, metric: str, mode: str, trials: Sequence[EarlierTrial]) -> Remembered:
+def digest_of(
+    name: str, metric: str, mode: str, trials: Sequence[EarlierTrial], score: str = "best"
+) -> Remembered:
     """The trials that got furthest come first, and of those the best."""
     trials, sign = [trial for trial in trials if len(trial.steps)], 1 if mode == "min" else -1
     bests = np.array([np.fmin.reduce(_losses(trial, sign), initial=np.inf) for trial in trials])
@@ -34,6 +36,9 @@ def digest_of(name: str, metric: str, mode: str, trials: Sequence[EarlierTrial])
     curves = [
         _sampled(trial, sign, start + EARLIER_TIMES * (logged[-1] - start)) for trial in trials
     ]
+    lasts = np.array([_losses(trial, sign)[-1] if trial.finished else np.nan for trial in trials])
+    if score == "last" and np.isfinite(lasts).any():
+        bests = np.where(np.isfinite(lasts), lasts, np.inf)
     order = np.lexsort((bests, [-len(curve) * np.isfinite(curve[-1]) for curve in curves]))
     if len(order) > (most := MOST_EARLIER_TRIALS):
         rest = np.linspace(most // 3, len(order) - 1, most - most // 3).round().astype(int)
@@ -58,7 +63,8 @@ def digest_of_record(name: str, record: State, trials: Sequence[Trial]) -> Remem
         EarlierTrial(trial.sample, np.array(trial.steps), trial.curve, trial.fate == "finished")
         for trial in trials
     ]
-    return digest_of(name, record.settings.metric, record.settings.mode, earlier)
+    settings = record.settings
+    return digest_of(name, settings.metric, settings.mode, earlier, settings.score)
 
 
 def _losses(trial: EarlierTrial, sign: int) -> np.ndarray:

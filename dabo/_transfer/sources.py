@@ -3,8 +3,9 @@
 import json
 import os
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,21 +16,57 @@ from rich.progress import track
 from dabo._history.events import Remembered
 from dabo._history.settings import SearchSettings
 from dabo._space.encoding import flatten
-from dabo._storage.run_record import FOLDER
-from dabo._transfer.digest import EarlierTrial, digest_of, digest_of_record
 from dabo._transfer.keys import matched_keys
+from dabo._transfer.locations import (
+    Location,
+    is_experiment,
+    local_path,
+    searches_in,
+    without_credentials,
+)
+from dabo._transfer.reading import EarlierRun, read_earlier
+from dabo._transfer.scope import Scope
 from dabo.errors import DaboError, warn
 from dabo.logs import Runs, read_runs, studies_in
-from dabo.logs.tables import SUFFIXES
-from dabo.record import DamagedRecordError, read_record
-
-Source = str | os.PathLike[str] | Runs
 
 MOST_RUNS = 32
 """That a search learns from, so that its decisions stay quick."""
-MOST_ENTRIES = 10_000
-_DEPTH = 3
 _SHOWS_PROGRESS = 20
+
+
+@dataclass(frozen=True, repr=False)
+class Named:
+    """A source that pickles as where it lies: with no credentials, and none of its contents."""
+
+    name: str
+    runs: Runs | None = None
+    arguments: dict[str, Any] | None = None
+    """With which to read `runs` again."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Named, (without_credentials(self.name), None, self.arguments)
+
+    def __deepcopy__(self, memo: object) -> "Named":
+        return self
+
+    def __repr__(self) -> str:
+        return repr(without_credentials(self.name))
+
+    def read(self, settings: SearchSettings) -> EarlierRun:
+        runs = self.runs or (read_runs(**self.arguments) if self.arguments else None)
+        return read_earlier(runs or self.name, None, settings)
+
+    @property
+    def identity(self) -> Hashable:
+        given = self.arguments or {}
+        if (self.runs and not given) or (path := local_path(self.name)) is None:
+            return self.runs or self.name.rstrip("/")
+        is_whole = path.is_dir() and is_experiment(path)
+        is_whole |= path.is_file() and len(studies_in(path)) == 1
+        return Location(path, None if is_whole else given.get("study")).identity
+
+
+Source = str | os.PathLike[str] | Runs | Named
 
 
 class Remembrance(NamedTuple):
@@ -37,122 +74,114 @@ class Remembrance(NamedTuple):
     passed_over: int
 
 
-class _Location(NamedTuple):
-    path: Path
-    study: str | None = None
-
-    def __str__(self) -> str:
-        return str(self.path) + (f" ({self.study})" if self.study else "")
-
-
-def checked_sources(warm_start: Any) -> list[Source]:
-    """A source that is named twice counts once."""
+def checked_sources(warm_start: Any) -> list[Named]:
+    """What to hold in place of the argument, in anything that is pickled."""
     given = () if warm_start is None else warm_start
     given = given if isinstance(given, list | tuple) else [given]
-    if not all(isinstance(each, str | os.PathLike | Runs) for each in given):
+    if not all(isinstance(each, str | os.PathLike | Runs | Named) for each in given):
         raise DaboError(
             "warm_start must be a path, what dabo.logs.read_runs returns, or a list of those, "
             f"not {warm_start!r:.80}"
         )
-    return list(
-        dict.fromkeys(each if isinstance(each, Runs) else os.fspath(each) for each in given)
-    )
+    return list(map(_named, given))
+
+
+def _named(source: Source) -> Named:
+    if isinstance(source, Runs):
+        return Named(source.source, source, dict(source.arguments or {}))
+    return source if isinstance(source, Named) else Named(os.fspath(source))
 
 
 def read_sources(
     sources: Sequence[Source],
     settings: SearchSettings,
-    keys: Collection[str] | None,
+    samples: Sequence[Any] | None,
     own_folder: str | None = None,
+    restored: bool = False,
 ) -> Remembrance:
-    """`keys` are the hyperparameters that vary in this search, if they are known yet."""
-    named, entries = [], []
-    for source in sources:
-        name = source.source if isinstance(source, Runs) else os.fspath(source)
+    """`samples` are configurations of this search. None keeps every key, for a replay.
+
+    What a new run finds in its `own_folder` is an earlier run of the same name. What a `restored`
+    one finds there is itself.
+    """
+    if samples and isinstance(samples[0], str):
+        samples = [dict.fromkeys(samples, "")]
+    scope = None if samples is None else Scope(samples, settings)
+    found, passed_over = earlier_runs(sources, settings, scope, own_folder, restored)
+    return Remembrance([scope.kept(run) if scope else run.digest for run in found], passed_over)
+
+
+def earlier_runs(
+    sources: Sequence[Source],
+    settings: SearchSettings,
+    scope: Scope | None,
+    own_folder: str | None = None,
+    restored: bool = False,
+) -> tuple[list[EarlierRun], int]:
+    """Those that are used, and the number of the others."""
+    own = Location(Path(own_folder)).identity if own_folder else None
+    found, entries, seen = [], dict[Hashable, Location](), {own} if restored else set()
+    # Runs that the user has read come first, since those say which metric is meant.
+    for source in sorted(map(_named, sources), key=lambda each: each.arguments is None):
         try:
-            inside = [] if isinstance(source, Runs) else list(_entries(name))
-            if not inside:
-                named.append(_related(_read(source, None, settings), keys))
-            entries += [each for each in inside if str(each.path.resolve()) != own_folder]
-        except DaboError as error:
-            raise DaboError(f"warm_start={name!r}: {error}") from error
+            if inside := _entries(source, own):
+                entries = {entry.identity: entry for entry in inside} | entries
+            elif source.identity not in seen:
+                seen.add(source.identity)
+                found.append(_related(source.read(settings), scope))
+        except (DaboError, OSError) as error:
+            reason = str(error).replace(source.name, without_credentials(source.name))
+            raise DaboError(f"warm_start={source!r}: {reason}") from error
 
     # Tune's folders show their keys at a glance, so the most related need not wait their turn.
-    shared = {entry: _shared_keys(entry.path, keys) for entry in entries}
+    keys = scope.keys if scope else None
+    shared = {each: _shared_keys(entries[each].path, keys) for each in entries.keys() - seen}
     hopeful = sorted(
-        (entry for entry in shared if shared[entry]),
-        key=lambda entry: (-shared[entry], -entry.path.stat().st_mtime, str(entry)),
+        (each for each in shared if shared[each]),
+        key=lambda each: (-shared[each], -entries[each].path.stat().st_mtime, str(entries[each])),
     )
-    found, unusable = list(named), len(shared) - len(hopeful)
+    unusable, count = set(shared).difference(hopeful), len(found) + len(shared)
     quiet, console = len(hopeful) < _SHOWS_PROGRESS, Console(file=sys.stderr)
-    for entry in track(hopeful, "Reading earlier runs", console=console, disable=quiet):
+    for each in track(hopeful, "Reading earlier runs", console=console, disable=quiet):
         if len(found) < MOST_RUNS:
+            path, study = entries[each]
             try:
-                found.append(_related(_read(entry.path, entry.study, settings), keys))
+                found.append(_related(read_earlier(str(path), study, settings), scope))
             except (DaboError, OSError):
-                unusable += 1
-    left_out = len(named) + len(shared) - len(found := found[:MOST_RUNS])
+                unusable.add(each)
+    # Its own folder is there, and empty, the first time too.
+    left_out = count - (own in unusable) - len(found := found[:MOST_RUNS])
     if left_out:
+        useless = len(unusable - {own})
         warn(
-            f"warm_start uses {len(found)} earlier runs. It passes over {unusable:,} that are "
-            f"unrelated or unreadable, and {left_out - unusable:,} beyond the limit of {MOST_RUNS}"
+            f"warm_start uses {len(found)} earlier runs. It passes over {useless:,} that are "
+            f"unrelated or unreadable, and {left_out - useless:,} beyond the limit of {MOST_RUNS}"
         )
-    return Remembrance(found, left_out)
+    return found, left_out
 
 
 def related_beside(experiment: Path, keys: Collection[str]) -> int:
     """How many Tune experiments beside this one share most of its keys. No result is read."""
-    others = islice((path for path in experiment.parent.iterdir() if path != experiment), 1000)
-    shared = (_shared_keys(path, keys) for path in others if _first_config(path))
-    return sum(count > len(keys) / 2 for count in shared)
+    beside = filter(_first_config, islice(experiment.parent.iterdir(), 1000))
+    others = {path.resolve() for path in beside} - {experiment.resolve()}
+    return sum(_shared_keys(path, keys) > len(keys) / 2 for path in others)
 
 
-def _entries(name: str) -> Iterator[_Location]:
+def _entries(source: Named, own: Hashable) -> list[Location]:
     """The searches that a folder or a database holds, or none if it is itself one search."""
-    if "://" in name and not name.startswith("sqlite:"):
-        return
-    path = Path(name.removeprefix("sqlite:///")).expanduser()
-    found = list(islice(_searches_in(path, _DEPTH), MOST_ENTRIES + 1))
-    if len(found) > MOST_ENTRIES:
-        raise DaboError(f"it holds over {MOST_ENTRIES:,} runs: name a smaller folder, or a list")
-    if found == [_Location(path)]:
-        return
+    if source.arguments is not None or (path := local_path(source.name)) is None:
+        return []
+    found = searches_in(path)
+    if found == [Location(path)] and found[0].identity != own:
+        return []
     # A folder of tables or event files may be one search, with a file for each trial.
-    plain = not any(entry.study or _is_experiment(entry.path) for entry in found)
-    if not plain or any(_is_search(entry) for entry in found[:: 1 + len(found) // 8]):
-        yield from found
+    plain = not any(entry.study or is_experiment(entry.path) for entry in found)
+    return found if not plain or any(map(_is_search, found[:: 1 + len(found) // 8])) else []
 
 
-def _searches_in(path: Path, depth: int) -> Iterator[_Location]:
-    if _is_experiment(path):
-        yield _Location(path)
-    elif path.is_file():
-        studies = studies_in(path)
-        yield from (_Location(path, study) for study in (studies if len(studies) > 1 else [None]))
-    elif path.is_dir():
-        for inner in sorted(path.iterdir()):
-            if inner.name.startswith("."):
-                continue
-            if inner.is_file():
-                if inner.suffix.lower() in (*SUFFIXES, ".json", ".db", ".log", ".sqlite3"):
-                    yield from _searches_in(inner, 0)
-            elif depth and (_is_experiment(inner) or _holds_experiments(inner)):
-                yield from _searches_in(inner, depth - 1)
-            else:
-                yield _Location(inner)
-
-
-def _is_experiment(path: Path) -> bool:
-    return (path / FOLDER).is_dir() or any(path.glob("*/result.json"))
-
-
-def _holds_experiments(path: Path) -> bool:
-    return any(path.glob(f"*/{FOLDER}/*.jsonl")) or any(path.glob("*/*/result.json"))
-
-
-def _is_search(entry: _Location) -> bool:
+def _is_search(entry: Location) -> bool:
     with suppress(DaboError, OSError):
-        return bool(_read(entry.path, entry.study, SearchSettings()))
+        return bool(read_earlier(str(entry.path), entry.study, SearchSettings()))
     return False
 
 
@@ -168,39 +197,8 @@ def _shared_keys(path: Path, keys: Collection[str] | None) -> float:
     return len(matched_keys(keys, theirs)) if keys and theirs else len(keys or "?")
 
 
-def _related(run: Remembered, keys: Collection[str] | None) -> Remembered:
-    if keys and not matched_keys(keys, run.configs):
-        raise DaboError(
-            f"it varies {', '.join(run.configs)}, and none of this search's {', '.join(keys)}"
-        )
+def _related(run: EarlierRun, scope: Scope | None) -> EarlierRun:
+    if scope and not scope.kept(run).configs:
+        ours = f"this search's {', '.join(scope.keys)}" if scope.keys else "them is a number"
+        raise DaboError(f"it varies {', '.join(run.digest.configs)}, and none of {ours}")
     return run
-
-
-def _read(source: Source, study: str | None, settings: SearchSettings) -> Remembered:
-    if not isinstance(source, Runs):
-        name = os.fspath(source)
-        if not name.startswith("sqlite:"):
-            with suppress(DamagedRecordError, NotADirectoryError):
-                record = read_record(name)
-                return digest_of_record(name, record, [t for t in record.trials if not t.earlier])
-        source = _runs(name, study, settings)
-    trials = [
-        EarlierTrial(run.config, run.steps, run.values, run.status == "finished")
-        for run in source.runs
-    ]
-    name = source.source + (f" ({study})" if study else "")
-    return digest_of(name, source.metric, source.mode, trials)
-
-
-def _runs(path: str, study: str | None, settings: SearchSettings) -> Runs:
-    """By this search's metric if it has that, and else by its own."""
-    ours = {"metric": settings.metric, "mode": settings.mode}
-    attempts: list[dict[str, Any]] = [ours] * bool(settings.metric) + [{}, {"mode": settings.mode}]
-    for options in attempts:
-        try:
-            return read_runs(path, study=study, **options)
-        except DaboError as error:
-            refusal = error
-    raise DaboError(
-        f"{refusal}. To choose, pass dabo.logs.read_runs(path, metric=..., step=...) in its place"
-    )

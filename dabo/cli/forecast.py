@@ -10,6 +10,7 @@ import typer
 
 from dabo._text import printable
 from dabo.cli.log_options import Metric, Mode, RunColumn, Step, StudyName
+from dabo.errors import DaboError
 
 if TYPE_CHECKING:
     from dabo.report.run_forecasts import RunForecast, RunForecasts
@@ -55,6 +56,9 @@ def forecast(
 
     # Before torch is imported, so that a file that cannot be read is refused at once.
     runs = read_runs(file, metric=metric, mode=mode, step=step, run=run, study=study)
+    if runs.declared.score == "last" and all(len(own.steps) < 2 for own in runs.runs):
+        why = runs.notes[0] if runs.notes else "The objective must call trial.report(value, step)."
+        raise DaboError(f"{runs.source} has no curves to forecast. {why}")
 
     from dabo.report.run_forecasts import RunForecasts
 

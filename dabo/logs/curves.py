@@ -43,8 +43,10 @@ def split_runs(
     configs = settings.configs(log, ids, usable, [metric, step, *naming])
     states = [log.frame[c].groupby(ids).last().tolist() for c in log.named("status", "state")]
     (clock, began), first = settings.clock(log, ids, steps), steps[usable].min()
-    values = np.where(np.isfinite(values), values, np.nan)
+    values = _finite(values)
     runs, rates = [], settings.rates(log, ids)
+    tracked = [name for name in log.declared.metrics if name != metric and name in log.frame]
+    others = {name: _finite(log.numbers(name)) for name in tracked}
     for own in np.split(rows, np.flatnonzero(np.diff(ids[rows])) + 1):
         name, index = labels[ids[own[0]]], ids[own[0]]
         config, status, planned, reason = log.stated.get(name, Stated({}))
@@ -54,7 +56,8 @@ def split_runs(
         seconds = settings.seconds(clock[own], began)
         rate = None if rates is None else rates.loc[index]
         drop = end is not None and settings.decay_is_ahead(config, rate)
-        runs.append(Run(name, config, steps[own], values[own], seconds, status, end, reason, drop))
+        curve, beside = (steps[own], values[own]), {key: row[own] for key, row in others.items()}
+        runs.append(Run(name, config, *curve, seconds, status, end, reason, drop, beside))
     # Of the runs with no report, those that failed are kept: they would fail again.
     heard = {run.name for run in runs}
     for name, (config, status, *_) in log.stated.items():
@@ -65,6 +68,10 @@ def split_runs(
     if len({name.casefold() for name in heard}) < len(heard):
         log.notes.append("Names that differ only in letter case count as separate runs.")
     return runs, metric, step
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(values), values, np.nan)
 
 
 def _fill_down(log: Log, keys: list[str]) -> None:

@@ -15,18 +15,37 @@ from dabo.logs import sizes
 from dabo.logs.cells import DIVERGED
 
 _SETTINGS = ("params.json", "hparams.yaml", "config.json", "config.yaml", "args.yaml")
+_RUN_LOGS = (
+    "result.json",
+    "trainer_state.json",
+    "metrics.csv",
+    "results.csv",
+    "*tfevents*",
+    "*.wandb",
+)
 JSON = json.JSONDecoder(parse_constant=lambda word: math.inf if word == "Infinity" else DIVERGED)
 
 
 def files_under(folder: Path) -> list[Path]:
-    """In natural order, without hidden files, Tune's checkpoints or MLflow's artifacts."""
-    files: list[Path] = []
+    """In natural order, without hidden files, Tune's checkpoints or MLflow's artifacts.
+
+    Each is listed once, whatever links to it. A link to a folder is followed only if that holds a
+    run's log, for it may as well lead to a data set.
+    """
+    own, linked = list[Path](), list[Path]()
     for parent, folders, found in os.walk(folder):
         is_mlflows = "meta.yaml" in found or "mlruns" in Path(parent).resolve().parts[-4:-1]
         skipped = (".", "checkpoint_", *["artifacts"] * is_mlflows)
         folders[:] = [name for name in folders if not name.startswith(skipped)]
-        files += [Path(parent, name) for name in found if not name.startswith(".")]
-        sizes.check(folder, files=len(files))
+        for file in (Path(parent, name) for name in found if not name.startswith(".")):
+            (linked if file.is_symlink() else own).append(file)
+        for link in filter(Path.is_symlink, (Path(parent, name) for name in folders)):
+            linked += [file for pattern in _RUN_LOGS for file in link.glob(pattern)]
+        sizes.check(folder, files=len(own) + len(linked))
+    targets = {file.resolve(): file for file in sorted(linked, reverse=True) if file.is_file()}
+    for file in own if targets else ():
+        targets.pop(file.resolve(), None)
+    files = [*own, *targets.values()]
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(12), str(file)))
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from dabo.errors import DaboError
 from dabo.logs import cells, names, sizes
-from dabo.logs.runs import Status
+from dabo.logs.runs import Declared, Status
 
 RUN = "\0run"
 """The column of run names, where the source itself says which rows belong together."""
@@ -40,6 +40,7 @@ class Log:
     stated: dict[str, Stated] = field(default_factory=dict)
     stored: dict[str, str] = field(default_factory=dict)
     """The metric, mode and step that the source itself names."""
+    declared: Declared = field(default_factory=Declared)
     notes: list[str] = field(default_factory=list)
     exact: bool = False
     """The format's own rules have told its runs apart."""

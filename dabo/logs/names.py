@@ -41,6 +41,13 @@ _STATUSES: dict[str, Status] = {
 }
 
 
+class AmbiguityError(DaboError):
+    """A source has several `choices` for an `option` that was left out."""
+
+    option: str
+    choices: Sequence[str]
+
+
 def status(word: object) -> Status | None:
     return _STATUSES.get(plain(str(word)))
 
@@ -78,7 +85,9 @@ def choose(wanted: str | None, choices: Sequence[str], source: object, option: s
     if wanted is not None:
         raise DaboError(f"{source} has no {wanted!r} for --{option}: choose from {listed(choices)}")
     advice = f"choose with --{option} from {listed(choices)}"
-    raise DaboError(f"{source} has more than one {option}: {advice}")
+    error = AmbiguityError(f"{source} has more than one {option}: {advice}")
+    error.option, error.choices = option, choices
+    raise error
 
 
 def listed(choices: Sequence[str], most: int = 30) -> str:

@@ -1,6 +1,7 @@
 """What every reader returns."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -27,6 +28,8 @@ class Run:
     """Why it was stopped, where the source says."""
     may_drop: bool = False
     """It has a planned end, and the log shows that its learning rate has yet to decay."""
+    others: Mapping[str, np.ndarray] | None = None
+    """At each step, the further objectives and the constrained metrics that are `Declared`."""
 
     @property
     def diverged(self) -> bool:
@@ -41,6 +44,23 @@ class Run:
 
 
 @dataclass(frozen=True, eq=False)
+class Declared:
+    """What a tuner's own storage says about the search that made its runs."""
+
+    space: dict[str, Any] | None = None
+    """As `Space.to_json` stores it."""
+    objectives: Mapping[str, str] = field(default_factory=dict)
+    """The mode of each, the main metric among them."""
+    constraints: tuple[str, ...] = ()
+    score: Literal["best", "last"] = "best"
+    """With "last", a run is worth its last value, and only if it has finished."""
+
+    @property
+    def metrics(self) -> list[str]:
+        return [*self.objectives, *(text.rpartition(" <=")[0] for text in self.constraints)]
+
+
+@dataclass(frozen=True, eq=False)
 class Runs:
     source: str
     metric: str
@@ -50,6 +70,9 @@ class Runs:
     runs: list[Run]
     notes: list[str]
     """What was assumed or left out, in sentences for the user."""
+    declared: Declared = Declared()
+    arguments: Mapping[str, Any] | None = None
+    """Those with which `read_runs` reads it again."""
 
     def aligned(self) -> tuple[np.ndarray, list[np.ndarray]]:
         """One axis of steps, and each run's values on it. A short run has a short curve.

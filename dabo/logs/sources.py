@@ -26,9 +26,9 @@ from dabo.logs import (
 )
 from dabo.logs.curves import split_runs
 from dabo.logs.log import Log, Stated
-from dabo.logs.runs import Runs
+from dabo.logs.runs import Declared, Runs
 
-_SQLITE = b"SQLite format 3\0"
+_SQLITE, _JOURNAL = b"SQLite format 3\0", b'{"op_code":'
 
 
 def read_runs(
@@ -55,6 +55,8 @@ def read_runs(
     if mode not in (None, "min", "max"):
         raise DaboError(f"--mode must be min or max, not {mode!r}")
     source = Path(re.sub(r"^sqlite:/{1,3}", "", os.fspath(path))).expanduser()
+    arguments = {"path": source.absolute(), "metric": metric, "mode": mode}
+    arguments |= {"step": step, "run": run, "study": study}
     log = (
         _read_folder(source, metric, study)
         if source.is_dir()
@@ -69,17 +71,21 @@ def read_runs(
     runs, metric, step = split_runs(log, metric, step, run)
     if mode is None and log.stored.get("metric", metric) == metric:
         mode = log.stored.get("mode")
-    if not (mode := mode or metrics.mode_of(metric)):
+    declared = log.declared if metric in log.declared.objectives else Declared(log.declared.space)
+    if not (mode := mode or declared.objectives.get(metric) or metrics.mode_of(metric)):
         raise DaboError(
             f"it is not plain whether lower or higher {metric!r} is better in {log.source}: "
             "pass --mode min or --mode max"
         )
-    return Runs(log.source, metric, mode, step, runs, log.notes)
+    return Runs(log.source, metric, mode, step, runs, log.notes, declared, arguments)
 
 
 def studies_in(path: Path) -> list[str]:
     """The Optuna studies or MLflow experiments in a database. Other files have none."""
-    if files.first_bytes(path) != _SQLITE:
+    if (start := files.first_bytes(path)).startswith(_JOURNAL):
+        with suppress(DaboError):
+            return optuna.journal_studies(path)
+    if start != _SQLITE:
         return []
     with suppress(sqlite3.Error), _database(path) as db:
         query = "name FROM experiments" if _is_mlflow(db) else "study_name FROM studies"
@@ -132,14 +138,14 @@ def _read_file(path: Path, metric: str | None, study: str | None) -> Log:
     if not path.is_file():
         raise DaboError(f"there is no file or folder {path}")
     sizes.check_files(path, [path])
-    if (start := files.first_bytes(path)).startswith(b'{"op_code":'):
-        return optuna.read_optuna(path, None, study)
+    if (start := files.first_bytes(path)).startswith(_JOURNAL):
+        return optuna.read_optuna(path, None, metric, study)
     if start == _SQLITE:
         try:
             with _database(path) as db:
                 if _is_mlflow(db):
                     return mlflow.read_mlflow_database(path, db, study)
-                return optuna.read_optuna(path, db, study)
+                return optuna.read_optuna(path, db, metric, study)
         except sqlite3.Error as error:
             raise DaboError(f"{path} cannot be read as a database of runs: {error}") from error
     if is_saved_study(path):

@@ -102,13 +102,28 @@ def _events_of(runs: Runs) -> Iterator[events.Event]:
     }
     lengths = {"unit": unit, "offset": offset, "max_t": last + offset, "samples": len(runs.runs)}
     kind = {"complete": not going, "timed": False, "logged": True}
-    yield events.Configured({**named, **lengths, **kind})
+    yield events.Configured({**named, **lengths, **kind, **_declared_settings(runs)})
     for index, run in enumerate(runs.runs):
         steps = [round(step / unit) + offset for step in run.steps.tolist()]
         yield events.Added(index, run.config, name=run.name, time=index)
-        for step, value in zip(steps, run.values.tolist(), strict=True):
-            yield events.Reported(index, step, value, time=index)
+        for place, (step, value) in enumerate(zip(steps, run.values.tolist(), strict=True)):
+            others = {name: float(own[place]) for name, own in (run.others or {}).items()}
+            yield events.Reported(index, step, value, result=others or None, time=index)
         status = run.status or ("finished" if steps[-1] == last + offset else "stopped")
-        if run.diverged or status != "running":
-            fate: Any = "diverged" if run.diverged else "killed" if status == "stopped" else status
+        # An objective may return the best that it saw before it diverged.
+        returned = runs.declared.score == "last" and status == "finished"
+        diverged = math.isnan(run.values[-1]) if returned else run.diverged
+        if diverged or status != "running":
+            fate: Any = "diverged" if diverged else "killed" if status == "stopped" else status
             yield events.Ended(index, fate, run.reason, final=True, time=index)
+
+
+def _declared_settings(runs: Runs) -> dict[str, Any]:
+    declared, signs = runs.declared, {"min": 1, "max": -1}
+    further = [(name, mode) for name, mode in declared.objectives.items() if name != runs.metric]
+    return {
+        "space": declared.space,
+        "objectives": tuple((name, signs[mode]) for name, mode in further),
+        "constraints": declared.constraints,
+        "score": declared.score,
+    }

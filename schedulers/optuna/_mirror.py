@@ -17,10 +17,10 @@ from dabo._history.warping import Bounds
 from dabo._posterior.forecaster import Forecaster
 from dabo._scheduling.search import Search
 from dabo.errors import warn
+from dabo.logs.optuna_reading import Reading, evidence_of, reading_of
+from dabo.logs.optuna_trials import constraints_of, objective_name, reports_of
 from dabo.policy import Policy
-from dabo.schedulers.optuna._reading import Reading, reading_of
 from dabo.schedulers.optuna._space import SeenSpace
-from dabo.schedulers.optuna._trials import constraints_of, objective_name, reports_of
 
 _LATEST = 256
 """The trials from which the space is learned."""
@@ -60,7 +60,7 @@ class Mirror:
     def __init__(
         self, options: MirrorOptions, modes: Sequence[str], earlier: Sequence[Remembered]
     ) -> None:
-        self._options, self._modes, self._earlier = options, modes, earlier
+        self._options, self._modes, self.earlier = options, modes, earlier
         self.space: SeenSpace | None = None
         self._completed: dict[int, tuple[list[float], float]] = {}
         self._begin(None, ())
@@ -75,7 +75,7 @@ class Mirror:
             objectives=tuple((objective_name(place), sign) for place, sign in others),
             constraints=constraints,
         )
-        self._search.remember(self._earlier)
+        self._search.remember(self.earlier)
         self._search.has_late_reports = True
         self._indices: dict[int, int] = {}
         """The search's trial for each of Optuna's. Like the next three, it goes by their number."""
@@ -120,12 +120,7 @@ class Mirror:
     def _learn(self, changed: list[FrozenTrial]) -> None:
         """What reports mean, and which constraints there are."""
         known, reading = len(self._completed), self._reading
-        for trial in changed:
-            if trial.state == TrialState.COMPLETE and (reports := reports_of(trial)):
-                self._completed[trial.number] = (
-                    [own[0] for own in reports.values()],
-                    trial.values[0],
-                )
+        self._completed |= {t.number: pair for t in changed if (pair := evidence_of(t))}
         if len(self._modes) > 1:  # these reports are of the objectives themselves
             reading = Reading()
         elif len(self._completed) > known:

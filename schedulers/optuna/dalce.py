@@ -10,9 +10,7 @@ from optuna.trial import FrozenTrial
 from dabo._dalce.forecasts import load_model
 from dabo._dalce.stopping import MIN_CHANCE, Reports, StoppingRule, has_diverged, is_due
 from dabo.errors import DaboError, whole_number
-
-REASON = "dabo_reason"
-"""The user attribute in which a pruned trial keeps the reason."""
+from dabo.logs.optuna_trials import REASON
 
 
 class DALCEPruner(BasePruner):

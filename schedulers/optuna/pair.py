@@ -1,6 +1,5 @@
 """The main method as an Optuna sampler and pruner."""
 
-import json
 import os
 import secrets
 import threading
@@ -14,29 +13,26 @@ import numpy as np
 from optuna.distributions import BaseDistribution
 from optuna.pruners import BasePruner
 from optuna.samplers import BaseSampler
-from optuna.study import Study, StudyDirection
+from optuna.study import Study
 from optuna.trial import FrozenTrial, Trial
 
 from dabo._history.events import Config
-from dabo._history.settings import SearchSettings, checked_bounds, checked_objectives
+from dabo._history.settings import checked_bounds, checked_objectives
 from dabo._history.state import State
 from dabo._history.warping import Bounds
 from dabo._posterior.forecaster import Forecaster
 from dabo._space.domains import draw
 from dabo._space.space import from_optuna
-from dabo._storage import event_json
-from dabo._transfer.keys import matched_keys
-from dabo._transfer.sources import Source, checked_sources, read_sources
+from dabo._transfer.sources import Source, checked_sources
 from dabo.errors import DaboError, whole_number
+from dabo.logs.optuna_trials import REASON, add_report, modes_of, objective_name
 from dabo.policy import Policy
+from dabo.schedulers.optuna._earlier import WarmStart, stored_runs
 from dabo.schedulers.optuna._mirror import Mirror, MirrorOptions
-from dabo.schedulers.optuna._trials import REPORTS, objective_name
-from dabo.schedulers.optuna.dalce import REASON
 
-EARLIER_RUNS = "dabo_earlier_runs"
-"""The study's user attribute for what a warm start has read."""
 # Kept apart from the sampler and the pruner, which so pickle as their arguments alone.
 _MIRRORS: WeakKeyDictionary[object, dict[str, Mirror]] = WeakKeyDictionary()
+_WARM_STARTS: WeakKeyDictionary[object, dict[str, WarmStart]] = WeakKeyDictionary()
 _LOCK = threading.Lock()
 
 
@@ -73,9 +69,16 @@ class DABOSampler(BaseSampler):
         )
 
     def before_trial(self, study: Study, trial: FrozenTrial) -> None:
-        if self._sources and _stored_runs(study) is None:
-            runs, _ = read_sources(self._sources, SearchSettings(mode=_modes_of(study)[0]), None)
-            study.set_user_attr(EARLIER_RUNS, json.dumps(list(map(event_json.to_dict, runs))))
+        if self._sources:
+            with _LOCK:
+                self._warm_start(study).update(study)
+
+    def after_trial(self, study: Study, trial: FrozenTrial, state: Any, values: Any) -> None:
+        self.before_trial(study, trial)
+
+    def _warm_start(self, study: Study) -> WarmStart:
+        own = _WARM_STARTS.setdefault(self, {})
+        return own.setdefault(study.study_name, WarmStart(self._sources))
 
     def infer_relative_search_space(
         self, study: Study, trial: FrozenTrial
@@ -101,9 +104,11 @@ class DABOSampler(BaseSampler):
         _modes_of(study)
         rng = np.random.default_rng([self._seed, trial.number, zlib.crc32(param_name.encode())])
         domain = from_optuna(param_distribution, param_name)
-        for run in _earlier_runs(study)[:1] if trial.number == 0 else []:  # its winner starts
-            for key in matched_keys([param_name], run.configs):
-                return draw(domain, rng, run.configs[key][0], 0)
+        if trial.number == 0:  # an earlier run's winner starts
+            with _LOCK:
+                value = self._warm_start(study).first_value(param_name)
+            if value is not None:
+                return draw(domain, rng, {"True": True, "False": False}.get(value, value), 0)
         return draw(domain, rng)
 
 
@@ -151,9 +156,8 @@ def should_prune(trial: Trial, values: Sequence[float], step: int) -> bool:
         )
     if len(values) == 1:
         trial.report(values[0], step)
-    else:  # as text, since JSON has no NaN
-        report = [whole_number("step", step, 0), *(repr(float(value)) for value in values)]
-        trial.set_user_attr(REPORTS, [*trial.user_attrs.get(REPORTS, []), report])
+    else:
+        add_report(trial, whole_number("step", step, 0), list(map(float, values)))
     return _prunes(study, trial.number, parts[0])
 
 
@@ -166,15 +170,6 @@ def _prunes(study: Study, number: int, caller: DABOSampler | DABOPruner) -> bool
     return reason is not None
 
 
-def _earlier_runs(study: Study) -> list[Any]:
-    return list(map(event_json.from_dict, json.loads(_stored_runs(study) or "[]")))
-
-
-def _stored_runs(study: Study) -> str | None:
-    attributes = vars(Study)["user_attrs"].fget(study)  # Hyperband's view of a study hides them
-    return attributes.get(EARLIER_RUNS)
-
-
 def _checked(max_t: Any, bounds: Bounds | None, **others: Any) -> dict[str, Any]:
     """The arguments that were given. A bad one is refused now, not in the first trial."""
     if not (max_t is None or isinstance(max_t, str) or callable(max_t)):
@@ -185,7 +180,7 @@ def _checked(max_t: Any, bounds: Bounds | None, **others: Any) -> dict[str, Any]
 
 
 def _modes_of(study: Study) -> list[Any]:
-    modes = ["min" if each == StudyDirection.MINIMIZE else "max" for each in study.directions]
+    modes = modes_of(study)
     checked_objectives({objective_name(place): mode for place, mode in enumerate(modes[1:], 1)})
     return modes
 
@@ -209,8 +204,10 @@ def _mirror_of(study: Study, caller: DABOSampler | DABOPruner) -> Iterator[Mirro
         trials = Study.get_trials(study, deepcopy=False)
         mirrors = _MIRRORS.setdefault(parts[0], {})
         mirror = mirrors.pop(study.study_name, None)
-        if not (mirror and mirror.reflects(trials, options, modes)):
-            mirror = Mirror(options, modes, _earlier_runs(study))
+        # A new parameter brings more of the earlier runs. Looking once a trial is enough.
+        earlier = mirror.earlier if mirror and caller is pruner else stored_runs(study)
+        if not (mirror and mirror.earlier == earlier and mirror.reflects(trials, options, modes)):
+            mirror = Mirror(options, modes, stored_runs(study))
         mirror.read(trials)
         yield mirror
         mirrors[study.study_name] = mirror  # not after Ctrl-C or an error, which leave it half done

@@ -1,14 +1,19 @@
 """In Optuna the returned value rules: with constraints, several objectives and earlier runs."""
 
+import json
 import math
+import pickle
 
 import numpy as np
 import optuna
 import pytest
 
 from dabo import DaboError
+from dabo.logs import Run, Runs
+from dabo.logs.optuna_reading import Reading, reading_of
+from dabo.logs.optuna_trials import add_report, reports_of
 from dabo.schedulers.optuna import DABOPruner, DABOSampler, should_prune
-from dabo.schedulers.optuna._reading import Reading, reading_of
+from dabo.schedulers.optuna._earlier import stored_runs
 
 PRUNED = optuna.trial.TrialState.PRUNED
 
@@ -115,3 +120,51 @@ def test_an_earlier_study_is_read_once_and_stored(tmp_path):
     (tmp_path / "a.db").unlink()
     study.optimize(objective, 3)
     assert study.trials[0].params == pytest.approx(earlier.best_params)
+
+
+def earlier_runs(count):
+    rng, steps = np.random.default_rng(0), np.arange(1.0, 9)
+    found = []
+    for place in range(count):
+        configs = [{"x": x, "y": y, "db": f"hunter{x}"} for x, y in rng.random((96, 2)).tolist()]
+        runs = [Run("", config, steps, config["x"] + 1 / steps) for config in configs]
+        found.append(Runs(f"run {place}", "loss", "min", "step", runs, []))
+    return found
+
+
+def test_what_is_stored_fits_mysql_and_holds_only_the_studys_parameters():
+    study = study_of(warm_start=earlier_runs(5))
+    study.optimize(lambda trial: trial.suggest_float("x", 0, 1), 1)
+    assert [list(run.configs) for run in stored_runs(study)] == [["x"]] * 5
+    sizes = [len(json.dumps(value)) for value in study.user_attrs.values()]
+    assert max(sizes) <= 65_535 < sum(sizes)
+    study.optimize(lambda trial: trial.suggest_float("y", 0, 1), 1)
+    assert [sorted(run.configs) for run in stored_runs(study)] == [["x", "y"]] * 5
+    assert b"hunter" not in pickle.dumps(study)
+
+
+def test_runs_stored_in_one_attribute_are_still_read():
+    run = {"event": "memory", "time": 0, "name": "old", "metric": "loss", "mode": "min", "best": 0}
+    run |= {"configs": {"x": [0.1, 0.9]}, "curves": [[0.0] * 16, [1.0] * 16]}
+    study = study_of(warm_start="deleted since")
+    study.set_user_attr("dabo_earlier_runs", json.dumps([run]))
+    study.optimize(lambda trial: trial.suggest_float("x", 0, 1), 2)
+    assert [each.name for each in stored_runs(study)] == ["old"]
+
+
+def test_a_study_is_not_its_own_earlier_run(tmp_path):
+    url = f"sqlite:///{tmp_path}/a.db"
+    study = optuna.create_study(storage=url, sampler=optuna.samplers.RandomSampler(0))
+    study.optimize(lambda trial: trial.suggest_float("x", 0, 1), 3)
+    study.sampler = DABOSampler(warm_start=url)
+    study.optimize(lambda trial: trial.suggest_float("x", 0, 1), 1)
+    assert stored_runs(study) == []
+
+
+def test_a_long_trials_reports_of_several_objectives_fit_mysql():
+    trial = (study := optuna.create_study(directions=["minimize"] * 4)).ask()
+    for step in range(700):
+        add_report(trial, step, [-math.pi * 1e-100] * 4)
+    sizes = [len(json.dumps(value)) for value in trial.user_attrs.values()]
+    assert max(sizes) <= 65_535 < sum(sizes)
+    assert list(reports_of(study.trials[0])) == list(range(700))

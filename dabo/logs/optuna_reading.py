@@ -1,11 +1,16 @@
-"""What an objective's reports say about the value that it returns, which is what counts."""
+"""What an objective's reports say about the value that it returns, which is what counts.
+
+The sampler and the pruner read a live study this way, and `read_runs` a stored one.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.stats import pearsonr
+from optuna.trial import FrozenTrial, TrialState
+
+from dabo.logs.optuna_trials import reports_of
 
 _FEWEST = 4
 _SIGNIFICANCE, _LEAST_CORRELATION = 0.05, 0.5
@@ -30,8 +35,17 @@ class Reading:
         return np.where(np.isfinite(values), read, np.nan)
 
 
+def evidence_of(trial: FrozenTrial) -> tuple[list[float], float] | None:
+    """A completed trial's reports and returned value, of its first objective."""
+    if trial.state != TrialState.COMPLETE or not (reports := reports_of(trial)):
+        return None
+    return [own[0] for own in reports.values()], trial.values[0]
+
+
 def reading_of(completed: Sequence[tuple[Sequence[float], float]]) -> Reading | None:
     """From each completed trial's reports and returned value. None if reports tell nothing yet."""
+    from scipy.stats import pearsonr  # slow to import, and no other log needs it
+
     # A new line means reading every trial again, so it is fitted only as their number grows.
     dropped_bits = max(0, len(completed).bit_length() - 3)
     completed = completed[: len(completed) >> dropped_bits << dropped_bits]
