@@ -47,12 +47,16 @@ def split_runs(
     runs, rates = [], settings.rates(log, ids)
     tracked = [name for name in log.declared.metrics if name != metric and name in log.frame]
     others = {name: _finite(log.numbers(name)) for name in tracked}
-    for own in np.split(rows, np.flatnonzero(np.diff(ids[rows])) + 1):
+    groups = np.split(rows, np.flatnonzero(np.diff(ids[rows])) + 1)
+    indices = [ids[own[0]] for own in groups]
+    stated = [log.stated.get(labels[index], Stated({})) for index in indices]
+    stated = [
+        s._replace(config=configs[i] | s.config) for s, i in zip(stated, indices, strict=True)
+    ]
+    ends = settings.planned(log, stated, [steps[own] for own in groups], step, first)
+    for own, (config, status, _, reason), end in zip(groups, stated, ends, strict=True):
         name, index = labels[ids[own[0]]], ids[own[0]]
-        config, status, planned, reason = log.stated.get(name, Stated({}))
-        config = configs[index] | config
         status = status or (names.status(states[0][index]) if states else None)
-        end = settings.planned(config, planned, step, first, steps[own[-1]])
         seconds = settings.seconds(clock[own], began)
         rate = None if rates is None else rates.loc[index]
         drop = end is not None and settings.decay_is_ahead(config, rate)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dabo.errors import DaboError
-from dabo.logs import cells, names, roles, sizes
+from dabo.logs import cells, names, progress, roles, sizes
 from dabo.logs.log import RUN, Log
 from dabo.logs.metrics import is_metric
 
@@ -166,7 +166,8 @@ def _unnamed_curves(log: Log, free: list[str]) -> list[str]:
 
 
 def _counts(log: Log, column: str) -> bool:
-    """Whether it rises by a fixed whole number, as a step under any name does."""
+    """Whether the first column of a wide table is its step, under any name."""
     steps = log.numbers(column)
     gaps = np.unique(np.diff(steps)) if np.isfinite(steps).all() else steps[:0]
-    return bool(len(gaps) == 1 and gaps[0] >= 1 and gaps[0] % 1 == 0)
+    is_even = len(gaps) == 1 and gaps[0] >= 1 and gaps[0] % 1 == 0
+    return is_even or column in progress.counters(log, np.zeros(len(steps), int), log.columns[1:])

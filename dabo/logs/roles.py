@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dabo.errors import DaboError
-from dabo.logs import names
+from dabo.logs import names, progress
 from dabo.logs.log import RUN, Log
 from dabo.logs.metrics import is_metric
 
@@ -15,6 +15,8 @@ ROW = "row"
 """As the step: count each run's rows."""
 RESET = "reset"
 """As the run: a new one begins wherever the step goes back."""
+_MOVES = 0.45
+"""The share of reports at which a step must move: every other one, where two ranks write them."""
 
 
 def run_columns(log: Log, wanted: str | None, metric: str | None, step: str | None) -> list[str]:
@@ -33,6 +35,9 @@ def run_columns(log: Log, wanted: str | None, metric: str | None, step: str | No
         if count < len(log.frame) or _repeats(log, steps)
     }
     keys += [c for c in counts if not keys or varies_within(log.frame[c], group_ids(log, keys))][:1]
+    ids = group_ids(log, keys)
+    if step is None and not any(varies_within(log.frame[column], ids) for column in steps):
+        steps = progress.counters(log, ids, [metric, *keys])[:1] or steps
     if not steps or not _repeats(log, keys + steps):
         return keys
     seeded = keys + log.named("seed", "fold", "repeat", "repetition")
@@ -101,6 +106,9 @@ def metric_column(log: Log, wanted: str | None, taken: list[str], ids: np.ndarra
     moving = [column for column in moving if varies_within(log.frame[column], ids)]
     if len(likely := list(filter(is_metric, moving))) == 1:
         return likely[0]
+    if not likely and len(moving) > 1:
+        counters = progress.counters(log, ids)[:1]
+        moving = [column for column in moving if column not in counters]
     moving.sort(key=lambda column: column not in likely)
     named = list(filter(is_metric, numeric)) or list(filter(is_metric, free))
     if not (choices := moving or named or numeric):
@@ -111,7 +119,8 @@ def metric_column(log: Log, wanted: str | None, taken: list[str], ids: np.ndarra
 def step_column(log: Log, wanted: str | None, metric: str, ids: np.ndarray) -> str:
     """Of several step columns, the first that tells the metric's reports apart.
 
-    One whose planned length is in the log comes first, and one with a prefix last.
+    One whose planned length is in the log comes first, then a known name, one with a prefix, and
+    last any other column that counts up.
     """
     if wanted is not None:
         return names.choose(wanted, [*log.columns, ROW], log.source, "step")
@@ -121,14 +130,26 @@ def step_column(log: Log, wanted: str | None, metric: str, ids: np.ndarray) -> s
         pairs = pd.DataFrame({"run": ids, "step": log.numbers(column)})[logged]
         return len(pairs.dropna().drop_duplicates())
 
+    def moves(column: str) -> float:
+        gaps = pd.Series(log.numbers(column))[logged].groupby(ids[logged]).diff().dropna()
+        return float(gaps.ne(0).mean())
+
     def has_length(column: str) -> bool:
         return bool(log.named(*names.lengths_in(column)))
 
     endings = {column.rpartition("/")[2]: column for column in reversed(log.columns)}
     columns = log.named(*names.STEPS) or [endings[e] for e in names.among(endings, names.STEPS)]
     counts = {column: told_apart(column) for column in columns if column != metric}
+    if max(counts.values(), default=0) < logged.sum():
+        is_counted = max(counts.values(), default=0) > len(np.unique(ids))
+        for column in progress.counters(log, ids, [metric, *counts]):
+            # Beside a known step, a bare counter may number the rows of several runs.
+            if (progress.has_unit(column) or not is_counted) and moves(column) >= _MOVES:
+                counts[column] = told_apart(column)
     best = max(counts, key=lambda column: (counts[column], has_length(column)), default=None)
     if best is not None and (counts[best] or names.plain(best) in ("step", "epoch")):
+        if best not in columns:
+            log.notes.append(f"{best!r} counts up, so it is taken for the step: see --step.")
         return best
-    log.notes.append("No column is named like a step, so rows are counted. --step names one.")
+    log.notes.append("No column looks like a step, so rows are counted. --step names one.")
     return ROW

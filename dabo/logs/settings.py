@@ -2,15 +2,15 @@
 
 import json
 import re
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
 
-from dabo.logs import cells, names, roles
-from dabo.logs.log import RUN, Log
+from dabo._space.encoding import flatten
+from dabo.logs import cells, names, progress, roles
+from dabo.logs.log import RUN, Log, Stated
 from dabo.logs.metrics import is_metric
 
 _UNDECAYED = 0.7
@@ -52,19 +52,39 @@ def _entries(name: str, value: Any) -> dict[str, Any]:
             value = json.loads(value)
     if name == "config" and isinstance(value, dict):
         return {key: item for key, item in value.items() if item != cells.DIVERGED}
-    key = re.sub(r"(?i)^(config|params|hparams|hp)[/._](?=.)", "", name)
-    return {} if value is None else {key: value}
+    return {} if value is None else {_key(name): value}
 
 
-def planned(config: dict, stated: Mapping, step: str, first: float, last: float) -> float | None:
-    """The step at which a run is to end. Ten epochs counted from 0 end at 9."""
-    unit = names.plain(step).rpartition("_")[2]
-    keys = names.among(map(str, config), names.lengths_in(step))
-    length: Any = stated.get(step, config[keys[0]] if keys else None)
-    if type(length) not in (int, float):
-        return None
-    end = length - (unit == "epoch" and first == 0 and step not in stated)
-    return float(end) if last <= end < np.inf else None
+def _key(column: str) -> str:
+    return re.sub(r"(?i)^(config|params|hparams|hp)[/._](?=.)", "", column)
+
+
+def planned(
+    log: Log, stated: list[Stated], curves: list[np.ndarray], step: str, first: float
+) -> list[Any]:
+    """The step at which each run is to end, or None. Ten epochs counted from 0 end at 9."""
+    short = names.plain(step).rpartition("_")[2] == "epoch" and bool(first == 0)
+
+    def by_name(run: Stated) -> Any:
+        keys = names.among(map(str, run.config), names.lengths_in(step))
+        length = run.config.get(keys[0]) if keys else None
+        return run.planned.get(step, length - short if _is_length(length) else None)
+
+    ends = list(map(by_name, stated))
+    configs = [run.config for run in stated]
+    columns = {_key(column) for column in log.columns}
+    if not any(ends) and (found := progress.planned_end(configs, curves, step, columns)):
+        lengths = (flatten(config).get(found.key) for config in configs)
+        ends = [own - found.short if _is_length(own) else None for own in lengths]
+        log.notes.append(f"{found.key!r} is taken for the planned end.")
+    return [
+        float(end) if _is_length(end) and steps[-1] <= end < np.inf else None
+        for end, steps in zip(ends, curves, strict=True)
+    ]
+
+
+def _is_length(value: Any) -> TypeGuard[float]:
+    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def rates(log: Log, ids: np.ndarray) -> pd.DataFrame | None:
