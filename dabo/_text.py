@@ -4,6 +4,8 @@ import re
 import unicodedata
 from functools import lru_cache
 
+_TIME_UNITS = ((3600, "hour"), (60, "minute"), (1, "second"))
+
 
 def printable(text: str) -> str:
     """Without the control characters that a terminal would obey."""
@@ -12,6 +14,13 @@ def printable(text: str) -> str:
 
 def amount(value: float) -> str:
     return f"{round(value, 3):,}".removesuffix(".0")
+
+
+def compute_time(seconds: float, gpus: bool) -> str:
+    """`1.5 GPU-hours`, or `40 seconds`."""
+    size, name = next(unit for unit in _TIME_UNITS if seconds >= unit[0] or unit[0] == 1)
+    count = amount(float(f"{seconds / size:.3g}"))
+    return f"{count} {'GPU-' * gpus}{name}{'s' * (count != '1')}"
 
 
 @lru_cache(maxsize=65536)

@@ -127,6 +127,9 @@ class Reported(TrialEvent):
     """The report's other scalars."""
     charged: int | None = None
     """The steps that it cost: by default all since the last report, unless it is `earlier`."""
+    running: float | None = None
+    """Seconds since the last report, with set-up and repeated steps. By default `seconds`."""
+    gpus: float | None = None
 
 
 @dataclass(frozen=True)
@@ -161,6 +164,8 @@ class Ended(TrialEvent):
     reason: str
     final: bool
     """If not, more budget may take it up again."""
+    from_outside: bool = False
+    """It failed for a cause that says nothing of its configuration, such as a lost node."""
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,8 @@ class SearchSettings:
     own_lengths: str | bool = False
     """The key that holds each trial's own length, or True for a function."""
     budget: int | None = None
+    budget_seconds: float | None = None
+    """In its place, a budget of compute: the trials' running time, times any GPUs."""
     grace_period: int | None = None
     start_all: bool = False
     log_scale: bool | None = None
@@ -73,6 +75,8 @@ class SearchSettings:
     resumes_work: bool = False
     restarts: bool = False
     """The trainable starts over when it is resumed."""
+    resumes_harm: bool = False
+    """Trials do worse after a resume: their checkpoints lack some of their state."""
     late_metrics: bool = False
     """Constrained metrics have come after the report that they belong to."""
 
@@ -84,9 +88,9 @@ class SearchSettings:
     """A step is `offset + progress / unit`."""
     clock: Literal["assumed", "known"] = "assumed"
     """Whether a report has shown those two."""
-    budget_amount: int | float | None = None
-    """The budget in `time_attr` units."""
-    budget_argument: int | float | None = None
+    budget_amount: int | float | str | None = None
+    """The budget in `time_attr` units, or as a duration."""
+    budget_argument: int | float | str | None = None
     """The scheduler's own, which `set_budget` overrides until it changes."""
 
     # For the report
@@ -105,6 +109,10 @@ class SearchSettings:
     def sign(self) -> int:
         """What turns a value into a loss: 1 to minimise, -1 to maximise."""
         return 1 if self.mode == "min" else -1
+
+    @property
+    def has_budget(self) -> bool:
+        return self.budget is not None or self.budget_seconds is not None
 
     def check(self) -> None:
         """Refuse settings that contradict each other."""

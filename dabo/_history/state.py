@@ -41,6 +41,9 @@ class State:
     def __post_init__(self) -> None:
         self.events: list[events.Event] = []
         self.spent = 0
+        self.compute = 0.0
+        """The trials' running time in seconds, times their GPUs where they have any."""
+        self.has_resumed = False
         self.earlier_runs: list[events.Remembered] = []
         self.resolution = Resolution()
         self.saves_midway = False
@@ -53,6 +56,7 @@ class State:
         """The trial of each report, in order."""
         self.silent_ends = 0
         """Trials that have had a job and ended with no report, since any last reported."""
+        self.failed_by_themselves: set[int] = set()
         self.revision = 0
         """Rises with every event that could change a forecast."""
         # Columns over the trials keep a decision quick however many there are.
@@ -61,6 +65,7 @@ class State:
         self._losses, self._feasible_losses = array("d"), array("d")
         self._latest_losses, self._result_losses = array("d"), array("d")
         self._further, self._places = array("b"), array("q")
+        self._quickest_steps = array("d")
         self._shortest_gap = self._earliest_charged = math.inf
         self._results: dict[int, Points] = {}
         self._changed: set[int] = set()
@@ -97,6 +102,7 @@ class State:
                 self.revision += 1
             case events.Decided():
                 self.decisions.append(event.decision)
+                self.has_resumed |= event.decision.action == "resume"
                 self.decision_times.append(event.time)
         self.events.append(event)
         self.started, self.updated = min(self.started, event.time), max(self.updated, event.time)
@@ -105,11 +111,13 @@ class State:
         if isinstance(event, events.Added):
             self._add(index, event)
         trial = self.trials[index]
-        step, charged = trial.step, trial.charged
+        step, charged, compute = trial.step, trial.charged, trial.compute
         trial.apply(event)
         match event:
             case events.Reported() if not trial.earlier:
                 self._count_report(index, step, trial.charged - charged)
+                self.compute += trial.compute - compute
+                self._quickest_steps[index] = trial.quickest_step
                 self._judge(index)
             case events.Measured() if not trial.earlier:
                 self._judge(index)
@@ -125,8 +133,12 @@ class State:
                 self._required[index] = True  # it is among Tune's results now, even after a crash
             case events.Ended():
                 self.silent_ends += trial.stop > 0 and not trial.reports
+                if event.fate == "failed" and not event.from_outside:
+                    self.failed_by_themselves.add(index)
+            case events.Reopened():
+                self.failed_by_themselves.discard(index)
         self._statuses[index] = _CODES[trial.status]
-        matters = trial.fate == "finished" or trial.first is not None
+        matters = trial.fate in ("finished", "failed") or trial.first is not None
         if not isinstance(event, _ROUTINE) and (matters or not isinstance(event, events.Ended)):
             self.revision += 1
             self._changed.add(index)
@@ -146,6 +158,7 @@ class State:
             self._feasible_losses,
             self._latest_losses,
             self._result_losses,
+            self._quickest_steps,
         ):
             losses.append(math.inf)
 
@@ -298,9 +311,14 @@ class State:
     def steps(self) -> NDArray[np.int64]:
         return np.array(self._steps)
 
+    @property
+    def own_lengths(self) -> NDArray[np.int64]:
+        """Each trial's planned steps, or 0 where it has none of its own."""
+        return np.array(self._lengths)
+
     def lengths(self, usual: int) -> NDArray[np.int64]:
         """Each trial's planned steps: its own, where it has them, but `usual` at most."""
-        own = np.array(self._lengths)
+        own = self.own_lengths
         return np.where(own > 0, np.minimum(own, usual), usual)
 
     @property
@@ -332,6 +350,15 @@ class State:
     @property
     def charged(self) -> NDArray[np.int64]:
         return np.array(self._charged)
+
+    @property
+    def quickest_steps(self) -> NDArray[np.float64]:
+        return np.array(self._quickest_steps)
+
+    @property
+    def budget_spent(self) -> bool:
+        steps, seconds = self.settings.budget, self.settings.budget_seconds
+        return (steps is not None and self.spent >= steps) or self.compute >= (seconds or math.inf)
 
     @property
     def losses(self) -> NDArray[np.float64]:

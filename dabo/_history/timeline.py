@@ -81,4 +81,16 @@ def timeline_of(state: State) -> Timeline:
     return _shared(2 ** math.ceil(math.log2(reports)) * state.stride, state.stride, False)
 
 
+def typical_length(state: State, planned: NDArray[np.int64]) -> float:
+    """The mean steps of a trial that runs to its end. `planned` are those of random samples.
+
+    Where none is planned, trials may still end early by themselves. The longest then counts as one
+    more that has, so that a single short one cannot cut the search short.
+    """
+    if len(planned):
+        return float(planned.mean())
+    ended = state.steps[state.having("finished")]
+    return float(np.append(ended[ended > 0], timeline_of(state).length).mean())
+
+
 _shared = lru_cache(maxsize=64)(Timeline)

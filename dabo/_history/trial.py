@@ -78,6 +78,11 @@ class Trial:
     def __post_init__(self) -> None:
         self._first = self._lowest = math.inf
         self._largest_rise = 0.0
+        self.gpus = self.compute = 0.0
+        """Compute is its running time in seconds, times its GPUs if it has any."""
+        self.quickest_step = math.inf
+        """The least compute that a step took, of those after its first timed report."""
+        self._first_timing = 0.0, 0
         self.results: list[dict[str, Any]] = []
         """For each report, its other scalars..."""
         self.told = array("q")
@@ -115,6 +120,18 @@ class Trial:
     @property
     def step(self) -> int:
         return self.reports[-1].step if self.reports else 0
+
+    @property
+    def step_seconds(self) -> float | None:
+        """The mean. Its first timed report may include set-up, so later ones take its place."""
+        seconds, steps = self._first_timing
+        if self.timed_steps > steps and self.seconds > seconds:
+            return (self.seconds - seconds) / (self.timed_steps - steps)
+        return seconds / steps if steps else None
+
+    @property
+    def step_compute(self) -> float | None:
+        return self.step_seconds and self.step_seconds * (self.gpus or 1)
 
     @property
     def steps(self) -> list[int]:
@@ -236,9 +253,21 @@ class Trial:
         self._discarded.append(False)
         self.failures, self.setback = 0, False
         self.charged += gap * (not self.earlier) if event.charged is None else event.charged
-        if report.seconds is not None and 0 < report.seconds < math.inf:
-            self.seconds, self.timed_steps = self.seconds + report.seconds, self.timed_steps + gap
+        self._time(event, gap)
         if math.isfinite(report.value):
             self.first_value_at = self.first_value_at or report.step
         elif self.first_value_at:
             self.diverged_at = self.diverged_at or report.step
+
+    def _time(self, event: events.Reported, steps: int) -> None:
+        self.gpus = event.gpus or self.gpus
+        seconds, weight = event.seconds or 0, self.gpus or 1
+        if event.charged != 0 and 0 < (running := event.running or seconds) < math.inf:
+            self.compute += running * weight
+        if not 0 < seconds < math.inf:
+            return
+        if self.timed_steps:
+            self.quickest_step = min(self.quickest_step, seconds * weight / steps)
+        else:
+            self._first_timing = seconds, steps
+        self.seconds, self.timed_steps = self.seconds + seconds, self.timed_steps + steps
