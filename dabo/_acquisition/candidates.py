@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 from dabo._acquisition.earlier_runs import EarlierRuns
+from dabo._acquisition.failures import likely_to_fail
 from dabo._acquisition.prior import baseline_trust
 from dabo._history.events import Config
 from dabo._history.state import State
@@ -66,6 +67,7 @@ class Candidates:
         self._state, self._forecaster = state, forecaster
         rng = np.random.default_rng(0)
         self.reference = [space.sample(rng) for _ in range(_REFERENCE_SAMPLES)] if space else []
+        self._reference_lengths = np.zeros(0, np.int64)
         self._tried: set[frozenset[Any]] = set()
         self._identified = 0
         self._fit(0)
@@ -79,6 +81,16 @@ class Candidates:
         return min(
             max(size - self._state.configurations, 0), math.inf if undrawn is None else undrawn
         )
+
+    @property
+    def planned_lengths(self) -> NDArray[np.int64]:
+        """Of random samples, or else of the pool. Empty unless each trial has its own."""
+        lengths = self._reference_lengths if self.reference else self._state.own_lengths
+        return lengths[lengths > 0]
+
+    def use_lengths(self, length_of: Callable[[Config], int]) -> None:
+        self.length_of = length_of
+        self._reference_lengths = np.array(list(map(length_of, self.reference)), np.int64)
 
     def _fit(self, count: int) -> None:
         configs = [trial.sample for trial in self._state.trials[:count]]
@@ -126,6 +138,7 @@ class Candidates:
 
     def untried(self, rng: np.random.Generator) -> list[int]:
         new = np.flatnonzero(self._state.having("new"))
+        new = new[~likely_to_fail(self._state, self.rows(), self.rows()[new])]
         chosen = shortlist(new, self.rows(), self._parents(rng), rng)
         if earlier := self.earlier:
             chosen = np.union1d(chosen, new[earlier.favourites(self.rows()[new], rng)])
@@ -199,6 +212,7 @@ class Candidates:
         gaps = cdist(encoded, tried[-_GAP_TRIALS:]).min(1)
         kept = gaps >= share * np.median(gaps[-_PROPOSED // 2 :])
         kept[:exempt] = True
+        kept[kept] = ~likely_to_fail(self._state, tried, encoded[kept])
         return Proposals([drafts[index] for index in np.flatnonzero(kept)], encoded[kept])
 
 
