@@ -26,7 +26,7 @@ class Policy:
     """Aim at the furthest threshold within the `effort`, and run the trial with the most
     probability of passing it for each step that trying should cost.
 
-    Efforts and costs are in full trials. Gains are in spreads of the values seen so far.
+    Efforts and costs are in typical trials. Gains are in spreads of the values seen so far.
     Vary a policy with `dataclasses.replace(POLICIES["default"], ...)`.
     """
 
@@ -45,7 +45,7 @@ class Policy:
     growth: float = 0.5
     """A job runs for one grid point, plus this share of the points so far."""
     patience: float = 0.58
-    """With no budget, a search may spend its `effort` plus this times the root of the samples."""
+    """With no budget, a search may spend this share of ASHA's steps on as many samples."""
 
     # The prior over configurations
     centre_pull: float = 0.3
@@ -86,7 +86,7 @@ class Policy:
         return np.tile(margins, (*task_difficulty.shape, 1))
 
     def efforts(self, task_difficulty: Floats, left: Floats) -> Floats:
-        """[...]: no more than is `left` to spend, and at least one full trial."""
+        """[...]: no more than is `left` to spend, and at least one typical trial."""
         effort = self.effort * np.exp(self.effort_slope * (task_difficulty - _TYPICAL_TASK))
         return np.maximum(np.minimum(effort, left), 1)
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from dabo._acquisition.candidates import Candidates, Proposals
 from dabo._acquisition.prior import baseline_trust, prior_weights
 from dabo._history.state import State
-from dabo._history.timeline import Curve, Timeline, timeline_of
+from dabo._history.timeline import Curve, Timeline, timeline_of, typical_length
 from dabo._history.trial import Report
 from dabo._posterior.forecaster import Forecaster
 from dabo._posterior.improvement import Improvement
@@ -29,6 +29,7 @@ class Assessment:
     improvement: Improvement
     weights: Floats
     timeline: Timeline
+    typical_length: float
 
     def row(self, trial: int) -> int | None:
         return next(iter(np.flatnonzero(self.trials == trial).tolist()), None)
@@ -43,7 +44,7 @@ class Assessor:
         self._state, self._candidates = state, candidates
         self._policy, self._forecaster = policy, forecaster
         self._curves: dict[int, tuple[object, Curve]] = {}
-        self._latest: tuple[object, Assessment] | None = None
+        self._latest: tuple[tuple[int, bytes, list[int]], Assessment] | None = None
 
     def assess(self, focus: int | None) -> Assessment:
         """The started trial `focus` is sure to have a row."""
@@ -53,6 +54,17 @@ class Assessor:
         if self._latest is None or self._latest[0] != key:
             self._latest = key, self._assess(started, rng)
         return self._latest[1]
+
+    def next_report(self, trial: int) -> Forecast | None:
+        """By the latest assessment, if that still holds and has read the trial's whole curve."""
+        state, known = self._state, self._state.trials[trial]
+        if self._latest is None or self._latest[0][0] != state.revision or known.in_doubt:
+            return None
+        assessment = self._latest[1]
+        row, improvement = assessment.row(trial), assessment.improvement
+        if row is None or not known.reports or not improvement.posterior.probabilistic:
+            return None
+        return improvement.forecast(row, (known.step + state.stride) / assessment.timeline.length)
 
     def forecast(self, trial: int, step: int) -> Forecast:
         state, timeline = self._state, timeline_of(self._state)
@@ -80,7 +92,8 @@ class Assessor:
         weights = np.ones(len(trials))
         if len(untried := seen.encoded[len(started) :]):
             weights[len(started) :] = self._prior(untried)
-        return Assessment(trials, seen, improvement, weights, timeline)
+        typical = typical_length(state, self._candidates.planned_lengths)
+        return Assessment(trials, seen, improvement, weights, timeline, typical)
 
     def _prior(self, untried: NDArray[np.float32]) -> Floats:
         state, policy, rows = self._state, self._policy, self._candidates.rows()

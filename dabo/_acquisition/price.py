@@ -8,7 +8,7 @@ from dabo._acquisition.rule import Choices, Outlook, attempts
 from dabo.policy import Floats, Policy
 
 PRICE = 0.06
-"""The gain, in spreads, that a full trial should bring once a search has used its allowance."""
+"""The gain, in spreads, that a typical trial should bring once a search has used its allowance."""
 _MARGINS, _WIDEST_MARGIN = 32, 8
 _LARGEST_GAIN = 1
 """No gain counts for more spreads. Beyond that, a forecast has only its far tail to go by."""
@@ -31,7 +31,7 @@ class Prospects:
 
     @property
     def rates(self) -> Floats:
-        """[rows]: the most gain that each should bring for a full trial's cost."""
+        """[rows]: the most gain that each should bring for a typical trial's cost."""
         return (self.margins.clip(max=_LARGEST_GAIN) * self.chances / self.costs).max(-1)
 
     def pay(self, thoroughness: float) -> np.ndarray:

@@ -1,7 +1,7 @@
 """DC-MFPI as a pure function of arrays, for one search or for a batch of them.
 
-The scheduler, the training's simulated searches and the lock-step simulator all call `acquire`.
-Lengths and costs are in full trials.
+The scheduler and the training's simulated searches both call `acquire`. Lengths are shares of the
+longest trial, and `Choices.prices` turns them into costs.
 """
 
 from dataclasses import dataclass
@@ -47,11 +47,13 @@ class Choices:
     weights: Floats | float = 1
     """The prior over configurations."""
     prices: Floats | float = 1
-    """What a step costs, beside a typical one."""
+    """What a row would cost at the longest trial's length, in typical trials."""
     steps: int = 1000
     """Of a full trial. A horizon is a whole number of them."""
     ends_only: bool = False
     """If nothing before a trial's end counts, that is its horizon."""
+    may_overrun: bool = False
+    """If a trial that leads is finished whatever is `left`, that cuts no horizon short."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,7 @@ def attempts(
     done, job = choices.done, np.maximum(choices.stops - choices.done, 1e-9)
     looks = looks_ahead(job, np.maximum(choices.ends - done, job))
     resolved = outlook.resolved(done[..., None] + looks)
-    left = np.array(np.inf) if shares is None else choices.left
+    left = np.array(np.inf) if shares is None or choices.may_overrun else choices.left
 
     def attempt(share: Floats | float) -> list[Floats]:
         ahead = np.minimum(share * choices.ends, left[..., None] / choices.prices)

@@ -4,6 +4,7 @@ Ray Tune and the simulated clock are its two back ends. Each calls `next_trial` 
 worker free, and `report` with everything that a worker says.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol
 
@@ -78,6 +79,8 @@ class Driver:
         """Where each trial is now, which after a rollback is short of where it has been."""
         self._deferred: dict[int, int | None] = {}
         """The step at which a trial's review was put off; None once a checkpoint has gone by."""
+        self._uncharged: defaultdict[int, float] = defaultdict(float)
+        """The running time of results that brought no new value. The next that does has it."""
         self._late, search.has_late_reports = LateMetrics(search), True
         self._overtime: set[int] = set()
         """Finished trials that were let go on to one more report, for a constrained metric."""
@@ -89,8 +92,7 @@ class Driver:
 
     @property
     def budget_spent(self) -> bool:
-        budget = self._state.settings.budget
-        return budget is not None and self._state.spent >= budget
+        return self._state.budget_spent
 
     @property
     def _can_afford_more(self) -> bool:
@@ -114,6 +116,7 @@ class Driver:
                 trial = self._choose()
         if trial is not None:
             self.running.append(trial)
+            self.pausing.got_job(trial)
         elif not self.running and (failing or not self._expects_samples):
             reason = f"{most} trials in a row ended before their first report"
             self.conclude(reason if failing else None)
@@ -132,6 +135,7 @@ class Driver:
     def take_in(self, trial: int, result: Result) -> None:
         """Log a result that needs no answer."""
         self.pausing.observe(trial, result)
+        self._uncharged[trial] += result.running or 0
         step = result.step
         if self._state.settings.restarts and self._state.settings.time_attr == "training_iteration":
             step = result.since_start or step  # the count keeps rising when a trial starts over
@@ -145,7 +149,10 @@ class Driver:
         self._reached[trial] = step
         if result.value is not None:
             scalars = self._late.added_to(trial, result.scalars)
-            self._search.tell(trial, step, result.value, result.seconds, result=scalars)
+            is_new = step > self._state.trials[trial].step
+            running = self._uncharged.pop(trial) if is_new else 0
+            details = {"running": running or None, "gpus": result.gpus, "result": scalars}
+            self._search.tell(trial, step, result.value, result.seconds, **details)
         if result.checkpoint:
             self._search.checkpoint(trial, step, result.checkpoint)
         self._search.settle(trial, step)
@@ -160,16 +167,18 @@ class Driver:
         self._search.finish(trial)
         self._release(trial)
 
-    def end(self, trial: int, fate: Fate, reason: str, *, final: bool) -> None:
-        """End a trial for a cause that lies outside the search."""
-        self._search.end(trial, fate, reason, final=final)
+    def end(
+        self, trial: int, fate: Fate, reason: str, *, final: bool, from_outside: bool = False
+    ) -> None:
+        """End a trial that the search has not decided to end. See `Search.end`."""
+        self._search.end(trial, fate, reason, final=final, from_outside=from_outside)
         self._release(trial)
 
     def conclude(self, reason: str | None = None) -> None:
         """End the run. More budget can take up the trials that this ends."""
         reason, settings = reason or self._why_over(), self._state.settings
         # A budget in steps of one has drawn its warning at the start.
-        foreseen = self.budget_spent and self._state.stride == 1
+        foreseen = settings.budget is not None and self.budget_spent and self._state.stride == 1
         if (unstarted := len(Budget(self._state).promised)) and not (foreseen or settings.complete):
             warn(f"{unstarted:,} grid cells or other trials that must start never ran: {reason}")
         for trial in np.flatnonzero(self._state.having("new", "running", "paused")).tolist():
@@ -205,7 +214,10 @@ class Driver:
         can_pause = guard.can_pause(index, result) or (guard.can_save(result) and not affordable)
         self._note_timing()
         action = self._search.review(index, can_pause).action
-        return "continue" if action == "continue" else "pause" if action == "pause" else "stop"
+        if action == "continue":
+            guard.got_job(index)
+            return "continue"
+        return "pause" if action == "pause" else "stop"
 
     def _lacks_metric(self, index: int) -> bool:
         """Whether a function may yet report one: many measure latency once they have trained."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from dabo._scheduling.restarts import RestartDetector
+from dabo._scheduling.resume_harm import HarmDetector
 from dabo._scheduling.search import Search
 from dabo.errors import warn
 
@@ -32,14 +33,22 @@ class Result:
     since_start: int | None = None
     """Its number among the reports since the trial was last given a worker."""
     scalars: dict[str, Any] = field(default_factory=dict)
+    running: float | None = None
+    """All the seconds that it took. `seconds` leaves out the set-up."""
+    gpus: float | None = None
 
 
 class PauseGuard:
     def __init__(self, search: Search, saving: Saving, allowed: bool) -> None:
         self._search, self._state = search, search.state
         self._on_request = saving == "on request"
-        self._enabled = allowed and not self._state.settings.restarts
-        self._detector = RestartDetector(self._state.settings.time_attr)
+        settings = self._state.settings
+        self._enabled = allowed and not (settings.restarts or settings.resumes_harm)
+        self._detector, self._harm = (
+            RestartDetector(settings.time_attr),
+            HarmDetector(settings.sign),
+        )
+        self._paused: set[int] = set()
         self._since_checkpoint: Counter[int] = Counter()
         self._previous: dict[int, Result] = {}
         self._warned = False
@@ -74,18 +83,34 @@ class PauseGuard:
             self._search.configure(checkpoint_interval=self._since_checkpoint.pop(index))
         elif self._since_checkpoint[index] >= _REPORTS_BEFORE_WARNING:
             self.warn_if_stop_only()
-        if not self._enabled or result.value is None:
+        if result.value is None or not (self._enabled or self._paused):
             return
+        self._paused.discard(index)
         loss = self._state.sign * result.value
         if self._detector.observe(index, loss, result.scalars, result.since_start == 1):
-            self._enabled = False
+            self._paused.clear()
             self._search.configure(restarts=True)
-            warn(
-                "a resumed trial started over: the trainable saves checkpoints but never loads "
-                f"them. From now on trials are only continued or stopped, never paused ({_HOW})"
+            self._stop_pausing(
+                "a resumed trial started over: the trainable saves checkpoints but never loads them"
             )
-        elif self._detector.trusts:
+            return
+        if self._detector.trusts:
             self._search.configure(resumes_work=True)
+        is_new = (result.step or 0) > self._state.trials[index].step
+        watched = self._enabled and is_new and not self._detector.suspects(index)
+        if watched and (harm := self._harm.observe(index, result.value, result.scalars)):
+            self._search.configure(resumes_harm=True)
+            self._stop_pausing(harm)
+
+    def got_job(self, index: int) -> None:
+        """Call it right after the decision, while its forecast is on hand."""
+        if self._enabled and self._saves_midway:
+            resumed = index in self._paused
+            self._harm.expect(index, self._search.next_report(index), resumed=resumed)
+
+    def _stop_pausing(self, cause: str) -> None:
+        self._enabled = False
+        warn(f"{cause}. From now on trials are only continued or stopped, never paused ({_HOW})")
 
     def can_save(self, result: Result) -> bool:
         # An older checkpoint would roll the trial back.
@@ -120,6 +145,7 @@ class PauseGuard:
         return due and frequent <= self._reports_per_trial(index)
 
     def paused(self, index: int) -> None:
+        self._paused.add(index)
         self._detector.paused(index)
 
     def warn_if_stop_only(self) -> None:

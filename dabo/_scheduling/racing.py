@@ -36,12 +36,15 @@ def due_repeat(state: State, policy: Policy, budget: Budget, searching: bool) ->
     if (seconds := state.settings.seconds_left) is not None:
         each = TIME_RESERVE * np.array([trial.seconds for trial in firsts])
         left = np.minimum(left, seconds / (each + state.settings.switch_seconds + 1e-9))
+    computes = TIME_RESERVE * np.array([trial.compute for trial in firsts]) + 1e-9
+    left = np.minimum(left, budget.free_compute / computes)
     affordable = missing <= left
     chances = np.where(affordable & (missing > 0), _chances(state, missing == 0, affordable), 0)
     chances[(repeats.firsts == state.settings.baseline) & affordable & (missing > 0)] = 2
     row = int(np.lexsort((repeats.means, -chances))[0])
 
     whole = (state.settings.budget or math.inf) / lengths[row]
+    whole = min(whole, (state.settings.budget_seconds or math.inf) / computes[row])
     closing = left[row] < 1 + np.clip(_RESERVE_SHARE * whole, others, _CONTENDERS * others)
     repeated = state.further
     searched = state.charged[~repeated].sum() / lengths[row]

@@ -82,8 +82,8 @@ class Search:
             self.log(events.Configured(changes))
 
     def use_lengths(self, length_of: Callable[[Config], int]) -> None:
-        self.candidates.length_of = length_of
-        self._allow_for(max(map(length_of, self.candidates.reference), default=0))
+        self.candidates.use_lengths(length_of)
+        self._allow_for(int(self.candidates.planned_lengths.max(initial=0)))
 
     def remember(self, runs: Iterable[events.Remembered], passed_over: int = 0) -> None:
         for run in runs:
@@ -175,8 +175,13 @@ class Search:
     def finish(self, index: int) -> None:
         self.end(index, *completion(self.state.trials[index], "it ended by itself"))
 
-    def end(self, index: int, fate: Fate, reason: str, *, final: bool = True) -> None:
-        """End a trial, unless it has ended. If not `final`, a restore may take it up again."""
+    def end(
+        self, index: int, fate: Fate, reason: str, *, final: bool = True, from_outside: bool = False
+    ) -> None:
+        """End a trial, unless it has ended. If not `final`, a restore may take it up again.
+
+        The search avoids the region of one that failed, unless the cause came `from_outside`.
+        """
         trial = self.state.trials[index]
         if trial.fate is None:
             # A sample that is merely left over at the run's end was never decided on.
@@ -185,7 +190,7 @@ class Search:
                 self.log(
                     events.Decided(Decision(index, action, reason, trial.step, self.state.spent))
                 )
-            self._log_end(index, fate, reason, final)
+            self._log_end(events.Ended(index, fate, reason, final, from_outside))
             if not self.has_late_reports:
                 self.check_reported(trial)
 
@@ -198,6 +203,10 @@ class Search:
             if report.step == step and math.isfinite(report.value):
                 return Forecast.certain(report.value)
         return self._assessor.forecast(index, step)
+
+    def next_report(self, index: int) -> Forecast | None:
+        """What the decision that has just given it a job expected, if it used a forecast."""
+        return self._assessor.next_report(index)
 
     def _decide(self, holder: int | None = None, can_pause: bool = True) -> list[Move]:
         self.state.settings.check()
@@ -220,7 +229,7 @@ class Search:
         if decision.stop:
             self.claim(decision.trial, decision.stop)
         elif decision.action == "kill":
-            self._log_end(decision.trial, "killed", decision.reason, True)
+            self._log_end(events.Ended(decision.trial, "killed", decision.reason, True))
         return decision
 
     def _give_first_repeat(self, index: int) -> None:
@@ -261,10 +270,9 @@ class Search:
             passed = low if below else high
             warn(f"a trial reported {value}, beyond its bound of {passed}, so that is dropped")
 
-    def _log_end(self, index: int, fate: Fate, reason: str, final: bool) -> None:
-        if fate == "killed" and not self.state.trials[index].reports:
-            fate = "never started"
-        self.log(events.Ended(index, fate, reason, final))
+    def _log_end(self, end: events.Ended) -> None:
+        unstarted = end.fate == "killed" and not self.state.trials[end.trial].reports
+        self.log(replace(end, fate="never started") if unstarted else end)
 
     def check_reported(self, finished: Trial) -> None:
         """Point out a constraint or an objective that names no metric of any trial."""

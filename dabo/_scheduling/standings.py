@@ -1,6 +1,7 @@
 """How the assessed trials stand: the rule's scores, with this search's costs and limits."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +10,9 @@ from dabo._acquisition.assessment import PROPOSAL, Assessment
 from dabo._acquisition.price import Prospects
 from dabo._acquisition.rule import Choices, acquire, highest
 from dabo._history.state import State
-from dabo._scheduling.budget import TIME_RESERVE, Budget, step_seconds
+from dabo._scheduling.allowance import allowance, exempt_steps
+from dabo._scheduling.budget import TIME_RESERVE, Budget
+from dabo._scheduling.pricing import Pricing
 from dabo.policy import Floats, Policy
 
 _LEADER_CHANCE, _WORSENING_CHANCE = 0.05, 0.8
@@ -18,6 +21,8 @@ _SURPLUS = 4
 """Trials are to spare while the untried ones could use up what is left this many times."""
 _FAVOURITE_CHANCE = 0.5
 """Where only a finished trial can win, one that is this likely to leads before it is ahead."""
+_OPTIMISM = 8
+"""With no budget, a row is run while a gain from it should cost under this times what is left."""
 _OVERRUN = 3
 """However well it pays, a search with no budget ends at this multiple of its allowance."""
 
@@ -37,6 +42,7 @@ class Standings:
         self.assessment, self._unproposed = assessment, unproposed
         trials, improvement, settings = assessment.trials, assessment.improvement, state.settings
         self._length = length = assessment.timeline.length
+        self._typical = assessment.typical_length
         proposed = trials == PROPOSAL
         self.steps = steps = np.where(proposed, 0, state.steps[trials])
         self.ends = np.rint(assessment.seen.ends * length).astype(np.int64)
@@ -45,13 +51,16 @@ class Standings:
         self._running = ~proposed & state.having("running")[trials]
         self.idle = proposed | state.having("new", "paused")[trials]
 
-        self._seconds = self._step_seconds()
-        self._left, prices = self._left_and_prices()
-        self._choices = choices = Choices(
+        self._pricing = Pricing(state, assessment, [state.trials[i] for i in trials[steps > 0]])
+        self._rates, self._free = self._rates_and_free()
+        self._left, prices = self._left_to_spend(), self._pricing.prices
+        self._choices = Choices(
             steps / length, self._stops / length, assessment.seen.ends, self.idle | self._running,
-            np.array(self._left), assessment.weights, prices, length, state.ends_only,
+            np.array(self._left), assessment.weights, length / self._typical, length,
+            state.ends_only, may_overrun=not budget.must_spend and settings.seconds_left is None,
         )  # fmt: skip
-        self.acquisition = acquire(policy, improvement, choices, state.rng())
+        priced = replace(self._choices, prices=prices * self._choices.prices)
+        self.acquisition = acquire(policy, improvement, priced, state.rng())
 
         self.win_chances = improvement.win_chances(policy.least_gain)
         self._has_result = bool(len(state.scoreboard.rivals.losses))
@@ -61,13 +70,14 @@ class Standings:
         feasible = [chance for chance, _ in self.hardest_constraints] or np.ones(len(trials))
         self.infeasible = np.less(feasible, policy.kill_chance) & (steps > 0)
         self._too_few = bool(np.count_nonzero(state.steps) < policy.first_trials)
-        affordable = self.acquisition.gain_efforts <= self._left
+        # The allowance is in steps, as ASHA would spend them: a slow winner is still wanted.
+        affordable = self.acquisition.gain_efforts / prices <= _OPTIMISM * self._left
         affordable |= (steps > 0) & (self.win_chances >= policy.contender_chance)
         self.pays = budget.must_spend | (self._too_few & (steps == 0)) | affordable
-        """With no budget, whether a gain from a row should cost less than is left, or is cheap."""
-        if not budget.must_spend and self.may_overrun:
+        """With no budget, whether a gain from a row is within reach of what is left, or cheap."""
+        if not budget.must_spend and self._may_overrun:
             self.pays |= self.prospects.pay(settings.thoroughness)
-        self._has_searched = budget.committed >= policy.search_share * (settings.budget or 0)
+        self._has_searched = budget.committed_share >= policy.search_share
         self.leader = self._unfinished_leader()
         """The leader's row, while it is owed the rest of its training."""
 
@@ -76,16 +86,16 @@ class Standings:
         return Prospects.of(self._policy, self.assessment.improvement, self._choices)
 
     @property
-    def may_overrun(self) -> bool:
-        left = self._budget.allowance(self._policy, self._length, self._unproposed, _OVERRUN)
-        return self.assessment.improvement.posterior.probabilistic and left > 0
+    def _may_overrun(self) -> bool:
+        probabilistic = self.assessment.improvement.posterior.probabilistic
+        return probabilistic and self._allowance_left(_OVERRUN) > 0
 
     @property
     def is_done(self) -> bool:
         """Whether a search with no budget would end here, whatever has ended this one."""
         settings, prospects = self._state.settings, self.prospects
-        left = self._budget.allowance(self._policy, self._length, self._unproposed)
-        if settings.complete and settings.budget is None and not settings.deadline:
+        left = _OPTIMISM * self._allowance_left()
+        if settings.complete and not settings.has_budget and not settings.deadline:
             left = 0  # it has declined the rest
         affordable = prospects.costs[:, 0] < left * prospects.chances[:, 0]
         return not (affordable | prospects.pay(settings.thoroughness)).any()
@@ -94,12 +104,12 @@ class Standings:
         """The idle row that scores highest, if any is worth running. `holder` is on the worker."""
         eligible = self.idle & (self.to_go > 0) & self.pays & ~self.infeasible
         # Prefer a trial that the budget could see through, should it take the lead.
-        preferences = [self.to_go <= self._budget.free] * self._has_searched
+        preferences = [self._can_finish] * self._has_searched
         preferences += [self.steps == 0] * (self._too_few and can_pause)
         surcharges = np.full(len(eligible), self._switch_cost())
         if holder is not None:
             surcharges += (
-                (not can_pause) * self._policy.stop_cost * self.steps[holder] / self._length
+                (not can_pause) * self._policy.stop_cost * self.steps[holder] / self._typical
             )
             surcharges[holder] = 0
         scores = self.acquisition.scores(surcharges)
@@ -111,16 +121,17 @@ class Standings:
         """Whether running `row` would leave too little to finish whichever trial then leads."""
         if (leader := self.leader) is None:
             return False
-        settings, seconds, job = self._state.settings, self._seconds, self._job(row)
-        owed = max(self._unassigned(leader), self._owed_to_rivals())
+        settings, job = self._state.settings, self._job(row)
+        after = self._free - job * self._rates[row]
+        owed = max(self._owed_to(leader), self._owed_to_rivals())
         repeats, further = self._state.scoreboard.repeats, 0
         if repeats and not repeats.complete.any():
             further = (len(repeats.offsets) - 1) * int(self.ends[leader])
-        if further and not self._has_result and self._budget.free - job < owed + further:
+        if further and not self._has_result and after < owed + further * self._rates[leader]:
             return True
-        if self._has_searched and self._budget.free - job < owed:
+        if self._has_searched and after < owed:
             return True
-        if settings.seconds_left is None or seconds is None:
+        if settings.seconds_left is None or (seconds := self._pricing.clock_seconds) is None:
             return False
         reserve = (
             TIME_RESERVE * (self.to_go[leader] + further) * seconds[leader]
@@ -132,19 +143,19 @@ class Standings:
         """It waits for a job that is out, if only one of the two trials could be finished."""
         if self.leader is None or not self.idle[self.leader]:
             return False
-        free = self._budget.free
-        return not free - self._job(self.leader) < self._owed_to_rivals() <= free
+        job = self._job(self.leader) * self._rates[self.leader]
+        return not self._free - job < self._owed_to_rivals() <= self._free
 
     def spare_steps(self) -> float:
         """Steps that may be killed away while leaving enough to spend the budget on."""
         state = self._state
         if not self._budget.must_spend:
             return math.inf
-        if state.settings.budget is None:
+        if not state.settings.has_budget:
             return math.inf if self._untried() else 0
         to_go = np.maximum(state.lengths(self._length) - state.steps, 0)
-        work = to_go[state.having("new", "paused")].sum() + self._unproposed * self._length
-        return float(work - self._budget.free)
+        work = to_go[state.having("new", "paused")].sum() + self._unproposed * self._typical
+        return float(work - self._free / np.median(self._rates))
 
     def has_trials_to_spare(self) -> bool:
         """Whether what is left to spend will run out well before the untried trials do."""
@@ -154,33 +165,40 @@ class Standings:
         undrawn = self._state.settings.undrawn
         return float(self._state.having("new").sum() + (undrawn or self._unproposed))
 
-    def _step_seconds(self) -> Floats | None:
-        settings, assessment = self._state.settings, self.assessment
-        if settings.seconds_left is None and not settings.switch_seconds:
-            return None
-        started = [self._state.trials[index] for index in assessment.trials[self.steps > 0]]
-        seconds = step_seconds(started, assessment.seen.encoded)
-        if seconds is None or settings.seconds_left is None:
-            return seconds
-        return seconds + settings.report_seconds / assessment.timeline.stride
+    @property
+    def _can_finish(self) -> np.ndarray:
+        return self.to_go * self._rates <= self._free
 
-    def _left_and_prices(self) -> tuple[float, Floats | float]:
-        """In typical full trials. On the clock, a step's price is its time."""
-        settings, left = self._state.settings, math.inf
+    def _rates_and_free(self) -> tuple[Floats, float]:
+        """What to set aside for a step of each row, and what is free, in the budget's unit."""
+        if self._state.settings.budget_seconds is None or self._pricing.compute is None:
+            return np.ones(len(self.steps)), self._budget.free
+        return TIME_RESERVE * self._pricing.compute, self._budget.free_compute
+
+    def _allowance_left(self, times: float = 1) -> float:
+        """In typical trials, of so many `times` the allowance."""
+        whole = allowance(self._state, self._policy, self._typical, self._unproposed)
+        return (times * whole - self._budget.committed + exempt_steps(self._state)) / self._typical
+
+    def _left_to_spend(self) -> float:
+        """In typical trials."""
+        state, settings, steps = self._state, self._state.settings, math.inf
         if settings.budget is not None:
-            left = (settings.budget - self._state.spent) / self._length
-        elif not self._budget.must_spend:
-            left = self._budget.allowance(self._policy, self._length, self._unproposed)
-        if settings.seconds_left is None or self._seconds is None:
-            return left, 1
-        typical = float(np.median(self._seconds))
-        return min(left, settings.seconds_left / (typical * self._length)), self._seconds / typical
+            steps = settings.budget - state.spent
+        elif settings.budget_seconds is not None and self._pricing.compute is not None:
+            steps = (settings.budget_seconds - state.compute) / np.median(self._pricing.compute)
+        if settings.seconds_left is not None and self._pricing.clock_seconds is not None:
+            steps = min(steps, settings.seconds_left / np.median(self._pricing.clock_seconds))
+        left = float(steps / self._typical)
+        return left if self._budget.must_spend else min(left, self._allowance_left())
 
     def _switch_cost(self) -> float:
-        if self._seconds is None:
+        settings, pricing = self._state.settings, self._pricing
+        if not settings.switch_seconds or pricing.seconds is None:
             return 0.0
-        settings = self._state.settings
-        cost = round(settings.switch_seconds / float(np.median(self._seconds))) / self._length
+        seconds = pricing.seconds if settings.seconds_left is None else pricing.clock_seconds
+        assert seconds is not None
+        cost = round(settings.switch_seconds / float(np.median(seconds))) / self._typical
         return min(cost, self._policy.longest_switch) if settings.seconds_left is None else cost
 
     def _unfinished_leader(self) -> int | None:
@@ -210,16 +228,16 @@ class Standings:
             if state.ends_only and self.assessment.improvement.posterior.probabilistic:
                 ahead &= chances >= _LEADER_CHANCE
             alive &= ahead | ((chances >= _FAVOURITE_CHANCE) & (not state.settings.objectives))
-        return highest(chances, alive, [self._running | (self.to_go <= self._budget.free)])
+        return highest(chances, alive, [self._running | self._can_finish])
 
     def _job(self, row: int) -> int:
         return int(max(self._stops[row], self._state.settings.grace_period or 0) - self.steps[row])
 
-    def _unassigned(self, row: int) -> int:
-        """The steps to a row's end that are not handed out yet."""
+    def _owed_to(self, row: int) -> float:
+        """The budget for the steps to a row's end that are not handed out yet."""
         stop = self._state.trials[self.assessment.trials[row]].stop
-        return int(self.ends[row] - max(stop, self.steps[row]))
+        return float(self._rates[row] * (self.ends[row] - max(stop, self.steps[row])))
 
     def _owed_to_rivals(self) -> float:
         """A job that is out may bring a new leader, which will need the rest of its steps."""
-        return max(map(self._unassigned, np.flatnonzero(self._running).tolist()), default=-math.inf)
+        return max(map(self._owed_to, np.flatnonzero(self._running).tolist()), default=-math.inf)

@@ -108,9 +108,9 @@ def test_a_final_stop_has_a_cost(toy, scripted, free):
 def test_infeasible_trials_do_not_use_up_a_search_with_no_budget(toy, knows):
     def starts_after(ms):
         study = Study(max_t=20, candidates=toy.pool(64), seed=0, model=knows, constraints="ms <= 1")
-        for trial, step in itertools.product(range(24), (1, 2, 20)):
+        for trial, step in itertools.product(range(32), (1, 2, 20)):
             study.tell(trial, step, 1.0, charge=True, metrics={"ms": ms})
-        study.tell(24, 20, 1.0, charge=True, metrics={"ms": 0})
+        study.tell(32, 20, 1.0, charge=True, metrics={"ms": 0})
         return study.ask() is not None
 
     assert starts_after(ms=2)
