@@ -1,11 +1,14 @@
 """Ask and tell: the decision engine behind the scheduler, for a loop of your own."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dabo._history.constraints import parse_constraints
+from dabo._history.durations import parse_budget, seconds_of
 from dabo._history.events import Config
 from dabo._history.scoreboard import Baseline, Best
 from dabo._history.settings import (
@@ -64,8 +67,8 @@ class Study:
         mode: "min" or "max".
         max_t: The steps of a full trial; or the key of the configuration that holds each trial's
             own, or a function of the configuration. Left out, it is learned from `finish`.
-        budget: Steps to spend over all trials. Left out, the study ends once a further gain would
-            cost too much.
+        budget: Steps to spend over all trials, or a duration such as "40h" for the sum of their
+            `seconds`. Left out, the study ends once a further gain would cost too much.
         candidates: Configurations to choose from. Left out, they are proposed from `space`.
         seed: The same seed and the same history give the same jobs.
         policy: "default", "paper", "mfpi-random", or a `Policy`.
@@ -93,7 +96,6 @@ class Study:
     seed = _setting("seed", lowest=0)
     max_t = _setting("max_t", lowest=1)
     """The longest trial's steps, where each has its own."""
-    budget = _setting("budget", lowest=0)
     grace_period = _setting("grace_period", lowest=0)
     start_all = _setting("start_all")
     log_scale = _setting("log_scale")
@@ -109,7 +111,7 @@ class Study:
         space: Mapping[str, Any] | Space | None = None,
         mode: str = "min",
         max_t: int | str | Callable[[Config], int] | None = None,
-        budget: int | None = None,
+        budget: int | str | timedelta | None = None,
         candidates: Iterable[Mapping[str, Any]] | None = None,
         seed: int | None = None,
         *,
@@ -169,13 +171,27 @@ class Study:
         if warm_start is not None:
             from dabo._transfer.sources import checked_sources, read_sources
 
-            sources, keys = checked_sources(warm_start), self._search.candidates.keys
-            self._search.remember(*read_sources(sources, self.record.settings, keys))
+            sources = checked_sources(warm_start)
+            samples = self._search.candidates.reference or [trial.sample for trial in self.trials]
+            self._search.remember(*read_sources(sources, self.record.settings, samples))
 
     @property
     def record(self) -> State:
         """Every trial, report and decision so far, as a scheduler's `record` holds them."""
         return self._search.state
+
+    @property
+    def budget(self) -> Any:
+        """Steps, a `timedelta` or None."""
+        settings = self.record.settings
+        seconds = settings.budget_seconds
+        return settings.budget if seconds is None else timedelta(seconds=seconds)
+
+    @budget.setter
+    def budget(self, budget: int | str | timedelta | None) -> None:
+        seconds = seconds_of(budget := parse_budget(budget))
+        steps = None if seconds or budget is None else whole_number("budget", budget, 0)
+        self._search.configure(budget=steps, budget_seconds=seconds)
 
     @property
     def policy(self) -> Policy:
@@ -231,10 +247,14 @@ class Study:
         value: float,
         *,
         seconds: float | None = None,
+        gpus: float | None = None,
         charge: bool | None = None,
         metrics: Mapping[str, float] | None = None,
     ) -> None:
         """Report a trial's value at `step`, which took `seconds` since its last report.
+
+        Under a budget that is a duration, `seconds` count once for each of its `gpus`, and if they
+        are left out, the study times the job itself.
 
         A step that was told before is ignored. Only steps of a job cost budget, unless `charge`
         says otherwise. NaN or infinity means "nothing yet" before the trial's first finite value,
@@ -246,6 +266,10 @@ class Study:
             if not isinstance(metrics, Mapping):
                 raise DaboError(f"metrics must be a dict of names and numbers, got {metrics!r}")
             details["result"] = {name: _number(name, other) for name, other in metrics.items()}
+        if gpus is not None:
+            details["gpus"] = _number("gpus", gpus)
+            if not 0 <= details["gpus"] < math.inf:
+                raise DaboError(f"gpus must be 0 or more, got {gpus!r}")
         known = self.trials[index]
         if seconds is None and index in self._timed_from:
             began, self._timed_from[index] = self._timed_from[index], time.monotonic()
@@ -333,7 +357,7 @@ class Study:
 
     def _job(self, index: int) -> Job:
         trial = self.trials[index]
-        if TRAINING_TIME in self.record.tracked:
+        if TRAINING_TIME in self.record.tracked or self.record.settings.budget_seconds:
             self._timed_from[index] = time.monotonic()
         return Job(index, copied(trial.config), trial.step, trial.stop)
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from rich.console import Console
 from rich.progress import track
 
-from dabo._history.events import Remembered
+from dabo._history.events import Config, Remembered
 from dabo._history.settings import SearchSettings
 from dabo._space.encoding import flatten
 from dabo._transfer.keys import matched_keys
@@ -95,20 +95,18 @@ def _named(source: Source) -> Named:
 def read_sources(
     sources: Sequence[Source],
     settings: SearchSettings,
-    samples: Sequence[Any] | None,
+    samples: Sequence[Config],
     own_folder: str | None = None,
     restored: bool = False,
 ) -> Remembrance:
-    """`samples` are configurations of this search. None keeps every key, for a replay.
+    """`samples` are configurations of this search.
 
     What a new run finds in its `own_folder` is an earlier run of the same name. What a `restored`
     one finds there is itself.
     """
-    if samples and isinstance(samples[0], str):
-        samples = [dict.fromkeys(samples, "")]
-    scope = None if samples is None else Scope(samples, settings)
+    scope = Scope(samples, settings)
     found, passed_over = earlier_runs(sources, settings, scope, own_folder, restored)
-    return Remembrance([scope.kept(run) if scope else run.digest for run in found], passed_over)
+    return Remembrance([scope.kept(run) for run in found], passed_over)
 
 
 def earlier_runs(

@@ -11,10 +11,6 @@ import numpy as np
 from dabo._history.luck import level_around, report_noise
 from dabo.record import Record, TrialRecord
 
-_ASHA_REDUCTION, _ASHA_TRIALS = 4, 10_000
-_ASHA_DISORDER = 0.5
-"""The noise at each rung, in standard deviations of the trials' quality."""
-
 
 class Gain(NamedTuple):
     spent: float
@@ -64,26 +60,6 @@ def noise(record: Record, trial: TrialRecord, step: int) -> Noise | None:
     if not (deviation := report_noise(losses, place)):
         return None
     return Noise(deviation, record.sign * level_around(losses, place, deviation))
-
-
-def asha_steps(samples: int, length: int, first_rung: int = 1) -> int:
-    """The mean steps of Ray's default ASHA, on simulated trials whose order mostly holds."""
-    rng, trials = np.random.default_rng(0), min(samples, _ASHA_TRIALS)
-    rungs = [rung for power in range(32) if (rung := first_rung * _ASHA_REDUCTION**power) < length]
-    stops = []
-    for qualities in rng.standard_normal((_ASHA_TRIALS // trials, trials)):
-        seen: dict[int, list[float]] = {rung: [] for rung in rungs}
-        for quality in qualities:
-            stop = length
-            for rung, others in seen.items():
-                cutoff = max(len(others) - 1, 0) / _ASHA_REDUCTION + rng.random()
-                place = bisect_left(others, value := quality + _ASHA_DISORDER * rng.normal())
-                others.insert(place, value)
-                if place > cutoff:
-                    stop = rung
-                    break
-            stops.append(stop)
-    return round(float(f"{samples * np.mean(stops):.2g}"))
 
 
 def gains(record: Record) -> list[Gain]:

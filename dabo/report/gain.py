@@ -66,7 +66,7 @@ def gain_of(
     steps = max(record.spent, length) if budget is None else budget / settings.unit
     prospects, improvement = standings.prospects, standings.assessment.improvement
     endless = standings.steps == 0 if _draws_more(record) else np.zeros(len(standings.steps), bool)
-    expected = expected_gains(prospects, endless, steps / length)
+    expected = expected_gains(prospects, endless, steps / standings.assessment.typical_length)
     chances = -np.expm1(-_SHARE * expected**_POWER)
     margin = np.interp(-chances[0] / 2, -chances, prospects.margins)
     best, then, gain = record.winner, improvement.threshold(float(margin)), None

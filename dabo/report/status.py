@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from dabo._space.literals import to_json
-from dabo._text import amount, printable
+from dabo._text import amount, compute_time, printable
 from dabo.record import Record
 from dabo.report import standing
 from dabo.report.gain import forecast_gain
@@ -40,6 +40,10 @@ class Status:
     chance_within: float | None
     baseline: standing.Figures | None = None
     constraints: standing.Figures | None = None
+    compute_seconds: float | None = None
+    budget_seconds: float | None = None
+    gpus: bool = False
+    """Whether those two are in GPU time."""
 
     @classmethod
     def of(cls, record: Record, model: str | os.PathLike[str] | None = None) -> "Status":
@@ -49,7 +53,11 @@ class Status:
         left = budget and max(0, budget - record.spent) * unit
         own = [trial for trial in record.trials if not trial.earlier]
         counts = Counter(_GROUPS.get(name := t.fate or t.status, name) for t in own)
-        gain = forecast_gain(record, None if complete else left or None, model=model)
+        within = left
+        if settings.budget_seconds and record.compute:
+            further = max(0, settings.budget_seconds / record.compute - 1)
+            within = round(further * record.spent) * unit
+        gain = forecast_gain(record, None if complete else within or None, model=model)
         best = None
         if found := record.winner:
             best = {"trial": record.trials[found.trial].name, "config": to_json(found.config)}
@@ -69,6 +77,9 @@ class Status:
             chance_within=gain.budget if gain else None,
             baseline=standing.baseline_figures(record),
             constraints=standing.constraint_figures(record),
+            compute_seconds=record.compute or None,
+            budget_seconds=settings.budget_seconds,
+            gpus=any(trial.gpus for trial in own),
         )
 
     def __str__(self) -> str:
@@ -76,6 +87,9 @@ class Status:
         spent = f"{amount(self.spent)} {self.time_attr} units"
         if self.budget is not None and self.left is not None:
             spent += f" of {amount(self.budget)}, {amount(self.left)} left"
+        if self.budget_seconds:
+            used, whole = self.compute_seconds or 0, self.budget_seconds
+            spent += f"; {compute_time(used, self.gpus)} of {compute_time(whole, self.gpus)}"
         if self.seconds_left is not None:
             spent += f"; {_duration(self.seconds_left)} of the time budget left"
         shown = [(name, n) for name, n in self.trials.items() if n or name in _ALWAYS_SHOWN]

@@ -67,8 +67,7 @@ def _fate(record: Record, trial: TrialRecord, decisions: Sequence[Decision]) -> 
     verb = {"killed": "Killed", "paused": "Paused", "running": "Running"}[state]
     opening = f"{verb} at {where}" if trial.reports else f"{verb} before its first report"
     if state == "paused" and (not decisions or decisions[-1].action != "pause"):
-        budget = record.settings.budget
-        spent = budget is not None and record.spent >= budget and trial.step == trial.stop
+        spent = record.budget_spent and trial.step == trial.stop
         is_last = spent and record.trials[record.reporters[-1]] is trial
         reason = "the budget was spent" if is_last else "other trials came first"
     return f"{opening}{_because(reason)}.{_last_forecast(record, decisions, reason)}"

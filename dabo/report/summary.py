@@ -7,7 +7,9 @@ from dataclasses import asdict
 
 from pyarrow import fs
 
-from dabo._text import amount, printable
+from dabo._history.durations import duration_text
+from dabo._scheduling.allowance import asha_steps
+from dabo._text import amount, compute_time, printable
 from dabo.record import Record
 from dabo.report import analysis, content, memory, standing, winner
 from dabo.report.gain import Model, gain_of, has_work_left, standings_of
@@ -40,9 +42,10 @@ def figures_of(
     gain = gain_of(record, standings, None)
     # A budget, or endless samples, would have ended ASHA's run too.
     asha, samples = None, settings.samples
-    if complete and samples and totals.spent and not budget and not record.settings.logged:
+    if complete and samples and totals.spent and not (settings.has_budget or settings.logged):
         first_rung = settings.grace_period or record.stride
-        asha = analysis.asha_steps(samples, totals.full_cost // samples, first_rung) * unit
+        steps = asha_steps(samples, totals.full_cost / samples, first_rung)
+        asha = round(float(f"{steps:.2g}")) * unit
     return {
         **{key: getattr(settings, key) for key in ("metric", "mode", "time_attr")},
         "complete": bool(complete),
@@ -62,6 +65,9 @@ def figures_of(
         "infeasible": sum(entry.infeasible for entry in own),
         "spent": totals.spent * unit,
         "budget": budget and budget * unit,
+        "compute_seconds": record.compute or None,
+        "budget_seconds": settings.budget_seconds,
+        "gpus": totals.gpus,
         "full_cost": totals.full_cost * unit,
         "saved": totals.saved,
         "asha_estimate": asha,
@@ -86,7 +92,7 @@ def _why_no_winner(record: Record) -> str:
 def _command(record: Record, more: float, experiment: str | None) -> str | None:
     """The Python that adds the budget. There is none for logs, or for a run that is going on."""
     settings = record.settings
-    total = amount(record.spent * settings.unit + more).replace(",", "")
+    total = _as_budget(record, record.spent * settings.unit + more)
     if record.settings.logged or not settings.complete:
         return None
     if not record.settings.timed:
@@ -95,9 +101,16 @@ def _command(record: Record, more: float, experiment: str | None) -> str | None:
         return None
     if has_work_left(record) and not settings.deadline:  # a restore cannot extend a time budget
         return f"dabo.set_budget({experiment!r}, {total})  # then restore the run"
-    again = f"budget={amount(more).replace(',', '')}, warm_start={experiment!r}"
+    again = f"budget={_as_budget(record, more)}, warm_start={experiment!r}"
     again += f", constraints={list(settings.constraints)!r}" * bool(record.constraints)
     return f"DABOScheduler({again})  # in a new run"
+
+
+def _as_budget(record: Record, progress: float) -> str:
+    """As Python, and as a duration if the run's own budget is one."""
+    if record.settings.budget_seconds is None or not record.spent:
+        return amount(progress).replace(",", "")
+    return repr(duration_text(record.compute * progress / (record.spent * record.settings.unit)))
 
 
 def sentences(figures: Figures) -> dict[str, str]:
@@ -164,6 +177,10 @@ def _one_line(source: str) -> str:
 
 def _compute(figures: Figures, units: str) -> str:
     spent = f"{amount(figures['spent'])} {units}"
+    if seconds := figures["compute_seconds"]:
+        spent += f" in {compute_time(seconds, figures['gpus'])}"
+    if seconds := figures["budget_seconds"]:
+        return f"{spent}, of a budget of {compute_time(seconds, figures['gpus'])}."
     if figures["budget"]:
         return f"{spent}, of a budget of {amount(figures['budget'])}."
     if figures["asha_estimate"] is None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from statistics import fmean
 
 from dabo._history.state import State
 
@@ -12,6 +13,8 @@ class Totals:
     spent: int
     full_cost: int
     """Steps that training every sample to its end would take."""
+    gpus: bool
+    """Whether any trial had one, so that compute is in GPU time."""
 
     @classmethod
     def of(cls, record: State) -> "Totals":
@@ -23,7 +26,9 @@ class Totals:
         samples = record.settings.samples or len(trials) - fates["never started"]
         fates["never started"] += max(0, samples - len(trials))
         length = record.settings.max_t or max((trial.step for trial in trials), default=0)
-        return cls(fates, record.spent, samples * length)
+        typical = fmean([trial.length or length for trial in trials] or [length])
+        gpus = any(trial.gpus for trial in trials)
+        return cls(fates, record.spent, round(samples * typical), gpus)
 
     @property
     def saved(self) -> float:

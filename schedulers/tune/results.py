@@ -2,20 +2,22 @@
 
 import os
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from typing import Any
 
 from pyarrow import fs
 from ray.tune import Checkpoint
 
+from dabo._history.durations import duration_text
 from dabo._history.events import Configured
 from dabo._history.scoreboard import Best
 from dabo._storage.run_record import Journal, locate
 from dabo.errors import DaboError
 from dabo.forecast import Forecast
 from dabo.record import Record, read_record
-from dabo.schedulers.tune._run.reports import Clock
-from dabo.schedulers.tune.settings import require_positive
+from dabo.schedulers.tune._run.reports import Clock, budget_settings
+from dabo.schedulers.tune.settings import checked_budget
 
 
 @dataclass(frozen=True)
@@ -66,19 +68,23 @@ def _with_checkpoint(best: Best, record: Record, filesystem: fs.FileSystem, path
 
 
 def set_budget(
-    experiment: str | os.PathLike[str], budget: float, filesystem: fs.FileSystem | None = None
+    experiment: str | os.PathLike[str],
+    budget: float | str | timedelta,
+    filesystem: fs.FileSystem | None = None,
 ) -> None:
     """Change a run's total budget: from its next report, or if it has stopped, its next restore."""
-    require_positive("budget", budget)
+    total = checked_budget(budget)
     filesystem, path = locate(experiment, filesystem)
     record = read_record(path, filesystem)
-    clock = Clock.of(record)
-    if budget is None or clock.steps(budget) <= record.spent:
+    changes = budget_settings(total, clock := Clock.of(record))
+    record.settings = replace(record.settings, **changes)
+    if total is None or record.budget_spent:
+        is_duration = isinstance(total, str)
+        spent = duration_text(record.compute) if is_duration else f"{record.spent * clock.unit:g}"
         raise DaboError(
-            f"budget is the run's total, of which {record.spent * clock.unit:g} is spent: "
-            "give more than that"
+            f"budget is the run's total, of which {spent} is spent: give more than that"
         )
-    journal = Journal(filesystem, path, fresh=False)
-    changes = {"budget_amount": float(budget), "budget": clock.steps(budget), "complete": False}
-    if not journal.write([Configured(changes, time=time.time())]):
+    amount = total if isinstance(total, str) else float(total)
+    changes |= {"budget_amount": amount, "complete": False}
+    if not Journal(filesystem, path, fresh=False).write([Configured(changes, time=time.time())]):
         raise DaboError(f"could not write to the record in {path}")

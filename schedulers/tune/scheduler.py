@@ -2,10 +2,15 @@
 
 import html
 import os
+import pickle
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from ray.tune import Callback
 from ray.tune.experiment import Trial
 from ray.tune.progress_reporter import IS_NOTEBOOK
@@ -24,7 +29,7 @@ from dabo._history.settings import (
 )
 from dabo._history.warping import Bounds
 from dabo._ray import names
-from dabo._ray.controller import Controller
+from dabo._ray.controller import Controller, is_restored
 from dabo._ray.trials import keeping_all
 from dabo._scheduling.search import Search
 from dabo._space.baseline import checked_baseline
@@ -35,7 +40,7 @@ from dabo.record import Record
 from dabo.schedulers.tune._run.run import TuneRun
 from dabo.schedulers.tune.results import BestStep, best_front, best_step
 from dabo.schedulers.tune.searcher import DABOSearcher
-from dabo.schedulers.tune.settings import Settings
+from dabo.schedulers.tune.settings import Settings, checked_budget
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,15 +56,17 @@ class DABOScheduler(TrialScheduler):
         max_t: Length of a full trial; a trial is stopped there. A key ("train/epochs" if nested)
             or a function of the configuration gives each trial its own. By default from `stop=`,
             or learned from the trials that end by themselves.
-        budget: Total progress over all trials, spent in full. By default the run ends once a
-            further gain would cost too much.
+        budget: Total progress over all trials, spent in full; or a duration such as "40h" for
+            the sum of their running time, times any GPUs. By default the run takes less than
+            ASHA would on as many samples.
         time_attr: The reported key that measures progress, and the unit of the lengths here.
         grace_period: No started trial is killed before this much progress.
         pause: False only continues or stops, for checkpoints that lack the optimiser's state.
         start_all: True gives every sample at least one report.
         policy: "default", "paper" (the published constants), "mfpi-random" (ifBO's rule) or a
             `dabo.policy.Policy`.
-        seed: Seeds the scheduler's own choices.
+        seed: Seeds the scheduler's own choices. By default it follows NumPy's global generator,
+            as Tune's samples do.
         model: Path to forecaster weights other than the bundled ones.
         warm_start: Earlier runs of this task or a related one: a Tune experiment's folder or URI,
             a saved study, any logs that `dabo.logs` reads, a list of those, or a folder of many.
@@ -83,6 +90,7 @@ class DABOScheduler(TrialScheduler):
             {"latency_ms": "min"}. `front` has the results.
         trial_timeout_s: A trial that is silent for this long fails, and its slot is freed.
         goal: The run ends once its winner is as good as this.
+        reduction_factor, brackets, stop_last_trials: ASHA's arguments. They have no effect.
     """
 
     supports_buffered_results = False
@@ -93,7 +101,7 @@ class DABOScheduler(TrialScheduler):
         mode: str | None = None,
         *,
         max_t: float | str | Callable[[Config], float] | None = None,
-        budget: float | None = None,
+        budget: float | str | timedelta | None = None,
         time_attr: str = "training_iteration",
         grace_period: float | None = None,
         pause: bool = True,
@@ -114,8 +122,14 @@ class DABOScheduler(TrialScheduler):
         objectives: Mapping[str, str] | None = None,
         trial_timeout_s: float | None = None,
         goal: float | None = None,
+        reduction_factor: float | None = None,
+        brackets: int | None = None,
+        stop_last_trials: bool | None = None,
     ) -> None:
         super().__init__()
+        _note_unused(
+            reduction_factor=reduction_factor, brackets=brackets, stop_last_trials=stop_last_trials
+        )
         own_lengths = None
         if isinstance(max_t, str) or callable(max_t):
             own_lengths, max_t = max_t, None
@@ -123,7 +137,7 @@ class DABOScheduler(TrialScheduler):
             metric=metric,
             mode=mode,
             max_t=max_t,
-            budget=budget,
+            budget=checked_budget(budget),
             time_attr=time_attr,
             grace_period=grace_period,
             pause=pause,
@@ -204,7 +218,8 @@ class DABOScheduler(TrialScheduler):
 
     def searcher(self) -> Searcher:
         """A `search_alg` through which this scheduler proposes from the whole space."""
-        return DABOSearcher(self._arguments.seed)
+        seed = self._arguments.seed
+        return DABOSearcher(int(np.random.randint(2**31)) if seed is None else seed)
 
     def set_search_properties(self, metric: str | None, mode: str | None, **spec: Any) -> bool:
         self._settings = self._arguments.completed(metric, mode, spec.get("stop"))
@@ -226,7 +241,10 @@ class DABOScheduler(TrialScheduler):
     def _begin(self) -> TuneRun:
         """The run, set up once Tune has created its first trial or restored all of them."""
         if self._run is None:
-            self._run = TuneRun(self._settings, self._controller, self._tune)
+            settings = self._settings
+            if settings.seed is None and not is_restored(self._controller):
+                settings = replace(settings, seed=_numpy_seed())
+            self._run = TuneRun(settings, self._controller, self._tune)
         return self._run
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
@@ -257,6 +275,17 @@ class DABOScheduler(TrialScheduler):
             return str(Status.of(self.record, self._settings.model))
         except Exception as error:  # it would abort the whole experiment
             return f"DABO status: not available ({error})"
+
+
+def _note_unused(**asha_arguments: Any) -> None:
+    if given := [name for name, value in asha_arguments.items() if value is not None]:
+        have = "has" if len(given) == 1 else "have"
+        warn(f"ASHA's {', '.join(given)} {have} no effect: trials are judged by their forecasts")
+
+
+def _numpy_seed() -> int:
+    """`np.random.seed` repeats a run of ASHA. Nothing is drawn, so Tune's samples stay the same."""
+    return zlib.crc32(pickle.dumps(np.random.get_state(legacy=False)))
 
 
 class _Listener(Callback):

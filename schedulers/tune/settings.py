@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from ray.tune.result import DEFAULT_METRIC
 
+from dabo._history.durations import parse_budget
 from dabo._history.events import Config
 from dabo._history.settings import Score, checked_objectives
 from dabo._history.warping import Bounds
@@ -77,7 +78,8 @@ class Objective:
 
 @dataclass(frozen=True)
 class Settings(Objective):
-    budget: float | None = None
+    budget: float | str | None = None
+    """In `time_attr` units, or a duration."""
     pause: bool = True
     start_all: bool = False
     policy: str | Policy = "default"
@@ -102,7 +104,7 @@ class Settings(Objective):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_positive("budget", self.budget)
+        checked_budget(self.budget)
         if isinstance(self.own_lengths, str) and self.own_lengths.replace(".", "").isdigit():
             raise DaboError(f"max_t must be a number or a key, not the text {self.own_lengths!r}")
         for name in ("pause", "start_all", "delete_checkpoints"):
@@ -121,6 +123,13 @@ class Settings(Objective):
             raise DaboError(f"trial_timeout_s must be a number of seconds above 0, not {seconds!r}")
         if self.goal is not None and not is_number(self.goal):
             raise DaboError(f"the goal must be a number, not {self.goal!r}")
+
+
+def checked_budget(budget: Any) -> float | str | None:
+    parsed: float | str | None = parse_budget(budget)
+    if not isinstance(parsed, str):
+        require_positive("budget", parsed)
+    return parsed
 
 
 def require_positive(name: str, value: Any) -> None:

@@ -278,3 +278,10 @@ def test_several_metrics_serve_if_they_rank_alike(tmp_path):
 def test_a_fixed_number_that_differs_is_noted(tmp_path, theirs, ours, moved):
     study = Study(SPACE | ours, warm_start=experiment(tmp_path, settings=lambda x: theirs))
     assert study.record.earlier_runs[0].moved == moved
+
+
+@pytest.mark.parametrize("width", [64, 512])
+def test_a_number_that_every_candidate_shares_is_a_setting_too(tmp_path, width):
+    run = experiment(tmp_path, settings=lambda x: {"width": 64})
+    study = Study(candidates=[{"x": x, "width": width} for x in (0.1, 0.9)], warm_start=run)
+    assert study.record.earlier_runs[0].moved == (width != 64)

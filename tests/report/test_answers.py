@@ -8,11 +8,12 @@ import pytest
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 
+from dabo._scheduling.allowance import asha_steps
 from dabo.benchmarks.baselines.ray_tune import RandomOrder
 from dabo.benchmarks.data.table import Row, Table
 from dabo.benchmarks.replay.simulation import Setup, simulate
 from dabo.logs import Run, Runs
-from dabo.report import analysis, content, summary
+from dabo.report import content, summary
 from dabo.report.snippets import as_json, as_python
 from dabo.report.sources import record_of
 from dabo.report.space_advice import _beyond, is_logarithmic
@@ -122,7 +123,7 @@ def test_the_estimate_of_asha_is_close_to_rays_own(samples, length):
         asha = ASHAScheduler("step", "value", "min", max_t=length)
         return len(simulate(table, RandomOrder(table, seed, asha), Setup(None)).rows)
 
-    estimate = analysis.asha_steps(samples, length)
+    estimate = asha_steps(samples, length)
     assert estimate == pytest.approx(np.mean([spent(seed) for seed in range(20)]), rel=0.1)
 
 

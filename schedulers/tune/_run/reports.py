@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from ray.tune.experiment import Trial
+
+from dabo._history.durations import seconds_of
 from dabo._history.events import Config, Configured
 from dabo._history.settings import own_length
 from dabo._history.state import State
@@ -76,8 +79,19 @@ def set_lengths(search: Search, settings: Settings) -> None:
         search.configure(max_t=clock.step(settings.max_t) if settings.max_t else None)
     search.configure(
         grace_period=clock.step(settings.grace_period) if settings.grace_period else None,
-        budget=clock.steps(budget) if budget else None,
+        **budget_settings(budget, clock),
     )
+
+
+def budget_settings(amount: float | str | None, clock: Clock) -> dict[str, Any]:
+    steps = clock.steps(amount) if amount and not isinstance(amount, str) else None
+    return {"budget": steps, "budget_seconds": seconds_of(amount)}
+
+
+def usage(trial: Trial, row: Row) -> tuple[float | None, float | None]:
+    """The seconds that a report took, and the GPUs that its trial holds."""
+    gpus = trial.placement_group_factory.required_resources.get("GPU")
+    return row.get("time_this_iter_s"), gpus or None
 
 
 def length_in_steps(

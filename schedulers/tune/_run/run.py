@@ -12,7 +12,6 @@ from dabo._ray.controller import Controller, is_restored
 from dabo._scheduling.driver import Driver
 from dabo._scheduling.pausing import Result
 from dabo._scheduling.search import Search
-from dabo._space.encoding import Encoder, flatten
 from dabo._storage.run_record import DamagedRecordError, Journal
 from dabo._transfer.sources import checked_sources, read_sources
 from dabo.errors import DaboError, warn
@@ -108,12 +107,11 @@ class TuneRun:
         return search
 
     def _remember(self, first: Trial) -> None:
-        keys = list(flatten(first.config))
+        samples = [first.config]
         if self._tune and self._tune.samples.spec:
             samples = space_samples(self._tune.samples, first, self.state.rng())
-            keys = list(dict.fromkeys(Encoder(samples).keys)) or keys
         sources = checked_sources(self._settings.warm_start)
-        self._search.remember(*read_sources(sources, self.state.settings, keys, self.experiment))
+        self._search.remember(*read_sources(sources, self.state.settings, samples, self.experiment))
 
     def _take_over(self, trials: list[Trial]) -> None:
         driver, backend = self._driver, self._backend
@@ -216,6 +214,7 @@ class TuneRun:
             (row.get("checkpoint_dir_name") or "") if row.get("should_checkpoint") else None,
             row.get("iterations_since_restore"),
             reports.scalars(row),
+            *reports.usage(trial, row),
         )
 
     def _follow_budget(self) -> None:
