@@ -7,17 +7,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dabo._posterior.forecaster import network_at
 from dabo.benchmarks.data.table import Table
 from dabo.benchmarks.replay.earlier import earlier_runs, remembered
-from dabo.benchmarks.replay.lockstep import TableSearch, run_in_lock_step
-from dabo.benchmarks.replay.methods import task_seed
+from dabo.benchmarks.replay.methods import Method, replay, task_seed
 from dabo.benchmarks.replay.runner import in_parallel
 from dabo.benchmarks.replay.scores import paired_ratio
+from dabo.benchmarks.replay.simulation import Setup, unchanged
 from dabo.benchmarks.sections.everyday import budgeted
 from dabo.benchmarks.suites import Suites
 from dabo.errors import DaboError
 from dabo.policy import Policy, policy_named
+
+_MEASURES = ("Area", "Final", "Full trials")
+
+
+class Terms(NamedTuple):
+    pools: int
+    trials: float = 10
+    """The budget, in full trials."""
+    samples: int | None = None
+    """The size of a pool that is searched with no budget, in its place."""
+    stop_only: bool = False
+
+    def setup(self, table: Table) -> Setup:
+        setup = Setup(None, pool=self.samples) if self.samples else budgeted(table, self.trials)
+        return unchanged(setup) if self.stop_only else setup
 
 
 class Arm(NamedTuple):
@@ -39,40 +53,40 @@ def parse_policy(text: str) -> Policy:
     return replace(policy, **changes)
 
 
-def outcomes(tables: Sequence[Table], arm: Arm, pools: int, trials: float) -> np.ndarray:
-    """[pools, area and final regret]. The pools are spread evenly over the tables."""
-    searches, network = [], network_at(arm.model)
-    for index in range(pools):
-        table = tables[index % len(tables)]
-        seed, setup = task_seed(table, index), budgeted(table, trials)
-        assert setup.pool and setup.budget
-        pool = table.sample(setup.pool, np.random.default_rng(seed))
-        earlier = remembered(earlier_runs(table, tables, arm.earlier * (len(tables) > 1), seed))
-        searches.append(TableSearch(pool, setup.budget, arm.policy, seed, network, earlier))
-    run_in_lock_step(searches, network, arm.policy)
-    return np.array([(regret.mean(), regret[-1]) for regret in map(TableSearch.regret, searches)])
+def outcomes(tables: Sequence[Table], arm: Arm | None, terms: Terms) -> np.ndarray:
+    """[pools, _MEASURES], spread evenly over the tables. With no `arm` they are ASHA's."""
+    found = []
+    for index in range(terms.pools):
+        table, method = tables[index % len(tables)], Method("asha")
+        if arm:
+            count = arm.earlier * (len(tables) > 1)
+            runs = earlier_runs(table, tables, count, task_seed(table, index))
+            earlier = remembered(runs, table) if runs else []
+            method = Method("dabo", {"policy": arm.policy, "model": arm.model, "earlier": earlier})
+        trace = replay(table, method, index, setup := terms.setup(table))
+        regret = trace.regret_over(setup.budget or len(trace.rows))
+        found.append((regret.mean(), regret[-1], len(trace.rows) / table.max_t))
+    return np.array(found)
 
 
 def compare(
-    families: Suites, arms: tuple[Arm, Arm], pools: int, trials: float, jobs: int | None = None
+    families: Suites, arms: tuple[Arm, Arm | None], terms: Terms, jobs: int | None = None
 ) -> list[dict[str, Any]]:
-    """A row for each family, and one for all: the first arm's regret over the second's."""
+    """A row for each family, and one for all: the first arm's figures over the second's."""
     calls = {
-        (name, side): (tables, arm, pools, trials)
+        (name, side): (tables, arm, terms)
         for name, tables in families.items()
         for side, arm in enumerate(arms)
     }
     found = dict(in_parallel(outcomes, calls, jobs, "Comparing"))
     pairs = {name: np.stack([found[name, 0], found[name, 1]]) for name in families}
     pairs["all"] = np.concatenate(list(pairs.values()), 1)
-    return [
-        {
-            "Family": name,
-            "Pools": len(ours),
-            "Area": float(ours[:, 0].mean()),
-            "Area / the other's": paired_ratio(ours[:, 0], theirs[:, 0]),
-            "Final": float(ours[:, 1].mean()),
-            "Final / the other's": paired_ratio(ours[:, 1], theirs[:, 1]),
-        }
-        for name, (ours, theirs) in pairs.items()
-    ]
+    rows = []
+    for name, both in pairs.items():
+        row: dict[str, Any] = {"Family": name, "Pools": both.shape[1]}
+        for measure in _MEASURES[1:] if terms.samples else _MEASURES[:2]:
+            ours, theirs = both[..., _MEASURES.index(measure)]
+            row[measure] = float(ours.mean())
+            row[f"{measure} / the other's"] = paired_ratio(ours, theirs)
+        rows.append(row)
+    return rows

@@ -1,6 +1,7 @@
 """An open space made of a table: a smooth model that gives a curve for any configuration."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,7 @@ class Surrogate:
         samples = [self.space.sample(rng) for _ in range(REFERENCE_ROWS)]
         self.table = Table(source.name, source.mode, tuple(self._rows(samples)), source.space)
         """Random rows of it, which set the scale of regret."""
+        self.by_ends = replace(self.table, ends_only=True)
 
     def row(self, config: Config) -> Row:
         return self._rows([config])[0]

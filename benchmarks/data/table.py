@@ -78,6 +78,8 @@ class Table:
     """Declared ranges, for peers that propose configurations. Other keys are inferred."""
     tuning: bool = False
     """Whether design choices were tried on this task."""
+    ends_only: bool = False
+    """Whether a run is worth its last value, and not its best."""
 
     @classmethod
     def of(cls, name: str, mode: str, rows: Iterable[Row], **details: Any) -> "Table":
@@ -113,10 +115,9 @@ class Table:
 
     @cached_property
     def best_losses(self) -> np.ndarray:
-        """Each row's best value, turned so that lower is better; infinity if it has none."""
-        return np.array(
-            [np.fmin.reduce(self.sign * row.curve, initial=np.inf) for row in self.rows]
-        )
+        """What each row is worth, turned so that lower is better; infinity if it has no value."""
+        counted = (row.curve[-1:] if self.ends_only else row.curve for row in self.rows)
+        return np.array([np.fmin.reduce(self.sign * each, initial=np.inf) for each in counted])
 
     def regret(self, values: ArrayLike) -> np.ndarray:
         """Regret after each value seen: 0 at the table's best, 1 at the median row's or worse."""

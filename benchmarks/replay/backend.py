@@ -19,8 +19,7 @@ class SimulatedBackend:
     """Each row is a sample of a function trainable that reports its metric and nothing else.
 
     Given a `space`, up to `samples` trials are proposed from it, and `train` makes the row of each.
-    `metrics` gives a trial's other metrics at a step. `options` are the scheduler's arguments,
-    with lengths in steps.
+    `metrics` gives a trial's other metrics at a step. `options` are the search's settings.
     """
 
     adaptive = waiting = False
@@ -97,14 +96,12 @@ class SimulatedBackend:
     def report(self, row: int, step: int, value: float, last: bool) -> bool:
         trial, began = self._on_workers[row]
         checkpoint = f"checkpoint_{step}" if self._setup.saves_at(step) else None
-        seconds, others = (
-            self.rows[row].seconds_of(step),
-            self._metrics(self.rows[row].config, step),
-        )
+        seconds = self.rows[row].seconds_of(step)
+        others = self._metrics(self.rows[row].config, step)
         result = Result(step, value, seconds, checkpoint, step - began, others)
         goes_on = self._driver.report(trial, result) == "continue"
         if goes_on and last:
             self._driver.finish(trial)
-        if self._driver.budget_spent:  # the clock asks for no further row
+        if self._setup.budget and self._driver.budget_spent:  # the clock asks for no further row
             self._driver.conclude()
         return goes_on

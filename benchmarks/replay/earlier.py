@@ -33,8 +33,8 @@ def earlier_runs(
     return found
 
 
-def remembered(earlier: Sequence[Runs]) -> list[Remembered]:
-    return read_sources(earlier, SearchSettings(), None).runs
+def remembered(earlier: Sequence[Runs], table: Table) -> list[Remembered]:
+    return read_sources(earlier, SearchSettings(), table.configs).runs
 
 
 def _altered(table: Table, kind: str, rng: np.random.Generator) -> Table:

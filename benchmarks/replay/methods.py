@@ -4,7 +4,7 @@ import hashlib
 import warnings
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module, metadata
 from pathlib import Path
@@ -132,6 +132,7 @@ def replay(table: Table, method: Method, seed: int, setup: Setup) -> Trace:
     """Replay one method once, in this process."""
     seed = task_seed(table, seed)
     if setup.pool is not None:
+        table = replace(table, ends_only=setup.ends_only)
         table = table.sample(setup.pool, np.random.default_rng([seed, setup.pool]))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "DABO: ")  # advice on a trainable, which a table has not

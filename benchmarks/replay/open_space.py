@@ -1,7 +1,7 @@
 """Searches of a surrogate: by DABO's proposals, and by peers."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -14,7 +14,7 @@ from dabo.benchmarks.baselines.ray_tune import asha
 from dabo.benchmarks.data.surrogate import Surrogate
 from dabo.benchmarks.data.table import Row, Table
 from dabo.benchmarks.replay.backend import SimulatedBackend
-from dabo.benchmarks.replay.simulation import Setup, Step, Tuner, play
+from dabo.benchmarks.replay.simulation import Setup, Step, Tuner, play, unchanged
 
 FEASIBLE_SHARE = 0.4
 LATENCY_LIMIT = 20
@@ -31,17 +31,29 @@ class OpenSearch:
         _, steps = self._dabo(**arguments) if arguments else self._plain
         return regret_of(self._table, [step.value for step in steps])
 
-    def one_line(self, samples: int) -> np.ndarray:
-        """As in the README: with `num_samples`, and neither a budget nor `max_t`."""
-        return self.dabo(samples=samples, budget=None, max_t=None, length_of=None)
-
     def tpe(self) -> np.ndarray:
         return regret_of(self._table, [step.value for step in self._tpe()[1]])
 
-    def asha(self, samples: int) -> np.ndarray:
-        pool = self._table.sample(samples, np.random.default_rng(self._seed))
-        steps = play(pool.rows, asha(pool, self._seed), Setup(None))
-        return regret_of(self._table, [step.value for step in steps])
+    def one_line(self, samples: int, setup: Setup) -> np.ndarray:
+        """As in the README: with `num_samples`, and neither a budget nor `max_t`."""
+        _, steps = self._dabo(setup, samples=samples, budget=None, max_t=None, length_of=None)
+        return self._regret(steps, setup)
+
+    def asha(self, samples: int, setup: Setup, draw: int = 0) -> np.ndarray:
+        pool = self._table.sample(samples, np.random.default_rng([self._seed, draw]))
+        return self._regret(play(pool.rows, asha(pool, self._seed), setup), setup)
+
+    def optuna(self, *, pair: bool) -> np.ndarray:
+        """Under DABO's sampler and pruner, or TPE with halving. Only finished trials count."""
+        from dabo.benchmarks.baselines.open_tpe import OpenTPE, dabo_pair
+
+        parts = dabo_pair(self._table, self._seed, **self._options) if pair else None
+        tuner, setup = OpenTPE(self._surrogate, self._seed, parts=parts), Setup(self.budget)
+        return self._regret(play(tuner.rows, tuner, setup), unchanged(setup))
+
+    def _regret(self, steps: Iterable[Step], setup: Setup) -> np.ndarray:
+        table = self._surrogate.by_ends if setup.ends_only else self._table
+        return regret_of(table, [step.result(setup.ends_only) for step in steps])
 
     def config_at(self, low: float, high: float) -> Config:
         """A configuration whose rank lies between these shares, 0 being the best."""
@@ -73,13 +85,13 @@ class OpenSearch:
     def _plain(self) -> tuple[list[Row], list[Step]]:
         return self._dabo()
 
-    def _dabo(self, **arguments: Any) -> tuple[list[Row], list[Step]]:
+    def _dabo(self, setup: Setup | None = None, **arguments: Any) -> tuple[list[Row], list[Step]]:
         table, space = self._table, self._surrogate.space
         terms: dict[str, Any] = {"mode": table.mode, "max_t": table.max_t, "budget": self.budget}
         if table.length_key:
             terms["length_of"] = length_rule(table.length_key)
         terms |= self._options | arguments
-        setup = Setup(terms["budget"])
+        setup = setup or Setup(terms["budget"])
         backend = SimulatedBackend(
             [], setup, space=space, train=self._surrogate.row, seed=self._seed, **terms
         )
@@ -117,4 +129,6 @@ def regret_of(table: Table, values: Sequence[float]) -> np.ndarray:
 
 
 def _played(rows: list[Row], tuner: Tuner, setup: Setup) -> tuple[list[Row], list[Step]]:
-    return rows, list(play(rows, tuner, setup))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "DABO: ")  # advice on a trainable, which a table has not
+        return rows, list(play(rows, tuner, setup))

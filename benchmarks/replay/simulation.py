@@ -5,7 +5,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -32,6 +32,8 @@ class Setup:
     """What it takes to give a trial a worker, at its start and at each resume."""
     checkpoint_every: int = 1
     """Steps from one checkpoint to the next, or 0 for none. A trial can pause only at one."""
+    ends_only: bool = False
+    """Only finished trials count, by their last value."""
 
     def saves_at(self, step: int) -> bool:
         return self.checkpoint_every > 0 and step % self.checkpoint_every == 0
@@ -45,6 +47,11 @@ class Setup:
         for name in ("switch_seconds", "checkpoint_every"):
             if not 0 <= getattr(self, name) < math.inf:
                 raise DaboError(f"{name} must be 0 or more, not {getattr(self, name)}")
+
+
+def unchanged(setup: Setup) -> Setup:
+    """With the trainable that most users of ASHA have: it saves nothing, so only its end counts."""
+    return replace(setup, checkpoint_every=0, ends_only=True)
 
 
 class Tuner(Protocol):
@@ -77,6 +84,11 @@ class Step(NamedTuple):
     row: int
     value: float
     clock: float
+    last: bool
+
+    def result(self, ends_only: bool) -> float:
+        """Its value if that counts, and else NaN."""
+        return self.value if self.last or not ends_only else math.nan
 
 
 def play(rows: Sequence[Row], tuner: Tuner, setup: Setup) -> Iterator[Step]:
@@ -106,18 +118,19 @@ def play(rows: Sequence[Row], tuner: Tuner, setup: Setup) -> Iterator[Step]:
         value = float(rows[row].curve[progress[row]])
         progress[row] += 1
         spent += 1
-        yield Step(row, value, now)
         last = progress[row] == len(rows[row].curve)
+        yield Step(row, value, now, last)
         if tuner.report(row, progress[row], value, last) and not last and affordable():
             launch(row, 0.0)
 
 
 def simulate(table: Table, tuner: Tuner, setup: Setup) -> Trace:
+    table = replace(table, ends_only=True) if setup.ends_only else table
     steps, best = [], table.best_losses.min()
     began = time.process_time()
     for step in play(table.rows, tuner, setup):
-        steps.append(step)
-        if setup.until_best and table.sign * step.value == best:
+        steps.append((step.row, value := step.result(setup.ends_only), step.clock))
+        if setup.until_best and table.sign * value == best:
             break
     rows, values, clock = np.array(steps, dtype=float).reshape(-1, 3).T
     return Trace(rows.astype(int), table.regret(values), clock, time.process_time() - began)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from ray.tune.schedulers import ASHAScheduler
 
+from dabo._scheduling.allowance import asha_steps
 from dabo.benchmarks.baselines.ray_tune import RandomOrder
 from dabo.benchmarks.bench import MOST_SEEDS, Bench
 from dabo.benchmarks.data.table import Row, Table
@@ -17,7 +18,6 @@ from dabo.benchmarks.replay.methods import task_seed
 from dabo.benchmarks.replay.runner import in_parallel
 from dabo.benchmarks.replay.simulation import Setup, simulate
 from dabo.report import forecast_gain
-from dabo.report.analysis import asha_steps
 from dabo.study import Study
 
 SAMPLES = 64

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from dabo.benchmarks.figures import Figures
 from dabo.benchmarks.replay.methods import Method
 from dabo.benchmarks.replay.runner import Plan
 from dabo.benchmarks.replay.scores import first_at, paired_ratio
-from dabo.benchmarks.replay.simulation import Setup, Trace
+from dabo.benchmarks.replay.simulation import Setup, Trace, unchanged
 from dabo.benchmarks.suites import Suites
 
 FULL_TRIALS = 10
@@ -22,7 +21,7 @@ POOL_SHARE = 0.6
 POINTS = 200
 """At which a regret curve is read."""
 TO_FINAL = "Budget to the peer's final"
-_ARMS = ("pausing", "stop-only", "peer")
+_ARMS = ("pausing", "peer", "unchanged", "ASHA unchanged")
 MADE_UP = "shapes"
 """This table's kinds of task have nothing in common, so each counts as a family."""
 
@@ -35,7 +34,7 @@ def budgeted(table: Table, trials: float = FULL_TRIALS) -> Setup:
 
 
 def stop_only(table: Table) -> Setup:
-    return replace(budgeted(table), checkpoint_every=0)
+    return unchanged(budgeted(table))
 
 
 def measure(bench: Bench) -> Figures:
@@ -58,24 +57,23 @@ def reporting_families(suites: Suites) -> Suites:
 
 
 def _curves(bench: Bench, tables: Sequence[Table]) -> dict[str, np.ndarray]:
-    # Neither peer ever pauses, so one replay of theirs serves with checkpoints and without.
-    # Regret counts every step, so the search with no checkpoints is told to as well.
     found = [
         regrets(bench, tables, bench.dabo, budgeted),
-        regrets(bench, tables, Method("dabo", bench.options | {"score": "best"}), stop_only),
         best_peer(bench, tables, budgeted),
+        regrets(bench, tables, bench.dabo, stop_only),
+        regrets(bench, tables, Method("asha"), stop_only),
     ]
     return dict(zip(_ARMS, found, strict=True))
 
 
 def _cells(curves: dict[str, np.ndarray]) -> dict[str, Any]:
-    ours, stopping, peer = (curves[arm].mean(1) for arm in _ARMS)
+    ours, peer, stopping, asha = (curves[arm].mean(1) for arm in _ARMS)
     return {
         "Replays": len(ours),
         "Area": float(ours.mean()),
         "Area / best peer's": paired_ratio(ours, peer),
-        "With no checkpoints": paired_ratio(stopping, peer),
         TO_FINAL: share_to_final(curves["pausing"], curves["peer"]),
+        "Unchanged trainable: area / ASHA's": paired_ratio(stopping, asha),
     }
 
 

@@ -67,7 +67,8 @@ def regrets_of(
     pool = table.sample(setup.pool or 1, np.random.default_rng(seed))
     earlier = {arm: earlier_runs(table, family, n, seed, kind) for arm, (n, kind) in WARM.items()}
     methods = {"Cold": Method("dabo", options), "ASHA": Method("asha")}
-    methods |= {a: Method("dabo", options | {"earlier": remembered(r)}) for a, r in earlier.items()}
+    for arm, runs in earlier.items():
+        methods[arm] = Method("dabo", options | {"earlier": remembered(runs, table)})
     tuners = {arm: method.start(pool, seed, setup) for arm, method in methods.items()}
     tuners |= {name: transfer(name, pool, earlier["Five runs"], seed) for name in METHODS}
     return {arm: sampled_regret(simulate(pool, own, setup), setup) for arm, own in tuners.items()}
@@ -80,7 +81,8 @@ def long_regrets_of(
     table = next(table for table in family if table.name == task)
     seed, setup = task_seed(table, seed), budgeted(table, 30)
     pool = table.sample(setup.pool or 1, np.random.default_rng(seed))
-    warm = Method("dabo", options | {"earlier": remembered(earlier_runs(table, family, 5, seed))})
+    earlier = remembered(earlier_runs(table, family, 5, seed), table)
+    warm = Method("dabo", options | {"earlier": earlier})
     traces = (simulate(pool, m.start(pool, seed, setup), setup) for m in (warm, Method("asha")))
     return np.array([sampled_regret(trace, setup) for trace in traces])
 

@@ -26,8 +26,8 @@ def run(
         str | None,
         Option(
             help="Sections, with commas: regret, one_line, everyday, long_searches, "
-            "open_space, winners, transfer, fronts, calibration, extrapolation, stopping, "
-            "survival, advice, speed. [default: all]"
+            "open_space, optuna_pair, costs, resumes, winners, transfer, fronts, calibration, "
+            "extrapolation, stopping, survival, advice, speed. [default: all]"
         ),
     ] = None,
     task: Annotated[
@@ -75,7 +75,7 @@ def run(
     sections = bench.parse_sections(only)
     rivals = [method.name for method in parse_methods(peers)] if peers else bench.DEFAULT_PEERS
     parse_methods("dabo", **({"model": model} if model else {}))
-    needs_data = sections != ["speed"]
+    needs_data = not set(sections) <= {"speed", "resumes"}
     if needs_data and not data.exists():
         raise DaboError(f"{data} does not exist: name a folder of tables, or `dabo bench fetch`")
     settings = bench.Bench(
@@ -108,7 +108,7 @@ def compare(
     policy: Annotated[
         str, Option(help="A policy's name, changes to its fields, or both: 'paper,growth=0.5'.")
     ] = "default",
-    against: Annotated[str, Option(help="The policy to compare it with.")] = "default",
+    against: Annotated[str, Option(help="The policy to compare it with, or 'asha'.")] = "default",
     model: Annotated[
         Path | None, Option(exists=True, dir_okay=False, help="Weights. [default: the bundled]")
     ] = None,
@@ -120,26 +120,36 @@ def compare(
     ] = None,
     pools: Annotated[int, Option(min=2, help="Searches of each family, on each side.")] = 120,
     trials: Annotated[float, Option(min=1, help="A search's budget, in full trials.")] = 10,
+    samples: Annotated[
+        int | None,
+        Option(min=1, help="Search pools of this size, with no budget."),
+    ] = None,
+    stop_only: Annotated[
+        bool, Option("--stop-only", help="No checkpoints: only finished trials count.")
+    ] = False,
     earlier: Annotated[
         int, Option(min=0, help="Earlier runs, of other tasks, for both sides.")
     ] = 0,
     jobs: Annotated[int | None, Option(min=1, help="Processes. [default: all cores]")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
-    """Compare two policies, or two sets of weights, in many quick simulated searches."""
+    """Compare two policies, or two sets of weights, on the same pools of many replays."""
     from dabo.benchmarks import compare
     from dabo.benchmarks.figures import figures_json, figures_text
     from dabo.benchmarks.suites import read_suites, select_tasks
 
     ours = compare.Arm(compare.parse_policy(policy), model and model.resolve(), earlier)
-    theirs = compare.Arm(
-        compare.parse_policy(against), against_model and against_model.resolve(), earlier
-    )
+    theirs, weights = None, against_model and against_model.resolve()
+    if against.lower() != "asha":
+        theirs = compare.Arm(compare.parse_policy(against), weights, earlier)
+    elif weights:
+        raise DaboError("ASHA has no weights: leave out --against-model")
     if ours == theirs:
         raise DaboError("both sides are the same: give --policy, --against or a model")
     suites = {name: tables for path in data for name, tables in read_suites(path).items()}
     families = select_tasks(suites, task or ["tuning"])
-    figures = {"compare": compare.compare(families, (ours, theirs), pools, trials, jobs)}
+    terms = compare.Terms(pools, trials, samples, stop_only)
+    figures = {"compare": compare.compare(families, (ours, theirs), terms, jobs)}
     typer.echo(figures_json(figures) if as_json else figures_text(figures))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from dabo import DaboError
-from dabo.benchmarks.compare import Arm, outcomes, parse_policy
+from dabo.benchmarks.compare import Arm, Terms, outcomes, parse_policy
 from dabo.benchmarks.replay.methods import Method, replay
 from dabo.benchmarks.replay.scores import regret_curves
 from dabo.benchmarks.replay.simulation import Setup
@@ -40,18 +40,16 @@ def test_the_schedulers_regret_is_well_below_ashas(tables):
     assert area(tables, Method("dabo")) < 0.8 * area(tables, Method("asha"))
 
 
-def test_lock_step_searches_tell_a_good_rule_from_a_poor_one(tables):
-    good, poor = (
-        outcomes(tables[:3], Arm(parse_policy(policy)), pools=24, trials=5)[:, 0].mean()
-        for policy in ("default", "paper,alpha=1")
-    )
-    assert good < 0.8 * poor
+def test_an_unchanged_trainable_gets_as_good_a_model_as_under_asha(tables):
+    terms = Terms(len(tables), samples=32, stop_only=True)
+    ours, ashas = (outcomes(tables, arm, terms).mean(0) for arm in (Arm(POLICIES["default"]), None))
+    assert ours[1] <= ashas[1]
 
 
 def test_the_command_pairs_its_pools(command, suite_folder):
     options = ("--pools", 4, "--trials", 3, "--jobs", 1, "--json")
-    # No trial is killed in lock step, so these two differ in nothing.
-    printed = command("bench", "compare", suite_folder, "--policy", "kill_chance=0", *options)
+    # With a budget, these two differ in nothing.
+    printed = command("bench", "compare", suite_folder, "--policy", "patience=2", *options)
     family, overall = json.loads(printed)["compare"]
     assert (family["Pools"], overall["Family"]) == (4, "all")
     assert overall["Area / the other's"] == {"mean": 1, "error": 0}
