@@ -1,6 +1,6 @@
 """Two policies, or two sets of weights, on the same pools of every family's tuning tasks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,8 +9,8 @@ import numpy as np
 
 from dabo.benchmarks.data.table import Table
 from dabo.benchmarks.replay.earlier import earlier_runs, remembered
-from dabo.benchmarks.replay.methods import Method, replay, task_seed
-from dabo.benchmarks.replay.runner import in_parallel
+from dabo.benchmarks.replay.methods import Method, task_seed
+from dabo.benchmarks.replay.runner import Request, Runner
 from dabo.benchmarks.replay.scores import paired_ratio
 from dabo.benchmarks.replay.simulation import Setup, unchanged
 from dabo.benchmarks.sections.everyday import budgeted
@@ -40,6 +40,9 @@ class Arm(NamedTuple):
     earlier: int = 0
     """How many earlier runs it starts from."""
 
+    def method(self, **options: Any) -> Method:
+        return Method("dabo", {"policy": self.policy, "model": self.model} | options)
+
 
 def parse_policy(text: str) -> Policy:
     """A name, changes to its fields, or both, with commas: `paper,growth=0.5`."""
@@ -53,33 +56,33 @@ def parse_policy(text: str) -> Policy:
     return replace(policy, **changes)
 
 
-def outcomes(tables: Sequence[Table], arm: Arm | None, terms: Terms) -> np.ndarray:
-    """[pools, _MEASURES], spread evenly over the tables. With no `arm` they are ASHA's."""
-    found = []
+def requests(tables: Sequence[Table], arm: Arm | None, terms: Terms) -> Iterator[Request]:
+    """One for each pool, spread evenly over the tables. With no `arm` they are ASHA's."""
+    method = arm.method() if arm else Method("asha")
     for index in range(terms.pools):
-        table, method = tables[index % len(tables)], Method("asha")
-        if arm:
-            count = arm.earlier * (len(tables) > 1)
-            runs = earlier_runs(table, tables, count, task_seed(table, index))
-            earlier = remembered(runs, table) if runs else []
-            method = Method("dabo", {"policy": arm.policy, "model": arm.model, "earlier": earlier})
-        trace = replay(table, method, index, setup := terms.setup(table))
+        table = tables[index % len(tables)]
+        if arm and arm.earlier and len(tables) > 1:
+            runs = earlier_runs(table, tables, arm.earlier, task_seed(table, index))
+            method = arm.method(earlier=remembered(runs, table))
+        yield Request(table, method, index // len(tables), terms.setup(table))
+
+
+def outcomes(asked: Sequence[Request], runner: Runner) -> np.ndarray:
+    """[requests, _MEASURES]"""
+    found = []
+    for (table, *_, setup), trace in zip(asked, runner.traces(asked), strict=True):
         regret = trace.regret_over(setup.budget or len(trace.rows))
         found.append((regret.mean(), regret[-1], len(trace.rows) / table.max_t))
     return np.array(found)
 
 
 def compare(
-    families: Suites, arms: tuple[Arm, Arm | None], terms: Terms, jobs: int | None = None
+    families: Suites, arms: tuple[Arm, Arm | None], terms: Terms, runner: Runner
 ) -> list[dict[str, Any]]:
     """A row for each family, and one for all: the first arm's figures over the second's."""
-    calls = {
-        (name, side): (tables, arm, terms)
-        for name, tables in families.items()
-        for side, arm in enumerate(arms)
-    }
-    found = dict(in_parallel(outcomes, calls, jobs, "Comparing"))
-    pairs = {name: np.stack([found[name, 0], found[name, 1]]) for name in families}
+    asked = [each for own in families.values() for a in arms for each in requests(own, a, terms)]
+    found = outcomes(asked, runner).reshape(len(families), len(arms), terms.pools, -1)
+    pairs = dict(zip(families, found, strict=True))
     pairs["all"] = np.concatenate(list(pairs.values()), 1)
     rows = []
     for name, both in pairs.items():

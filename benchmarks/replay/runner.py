@@ -28,7 +28,7 @@ class Plan(NamedTuple):
     setup: Setup = Setup()
 
 
-class _Request(NamedTuple):
+class Request(NamedTuple):
     table: Table
     method: Method
     seed: int
@@ -43,11 +43,15 @@ class Runner:
 
     def run(self, plans: Sequence[Plan]) -> list[Traces]:
         requests = [
-            _Request(table, plan.method, seed, plan.setup)
+            Request(table, plan.method, seed, plan.setup)
             for plan in plans
             for table in plan.tables
             for seed in range(plan.seeds)
         ]
+        ordered = iter(self.traces(requests))
+        return [[[next(ordered) for _ in range(p.seeds)] for _ in p.tables] for p in plans]
+
+    def traces(self, requests: Sequence[Request]) -> list[Trace]:
         paths = [trace_path(self.cache, *request) for request in requests]
         traces = {path: trace for path in paths if (trace := load_trace(path))}
         missing = {
@@ -56,8 +60,7 @@ class Runner:
         for path, trace in in_parallel(replay, missing, self.jobs, "Replaying"):
             save_trace(path, trace)
             traces[path] = trace
-        ordered = (traces[path] for path in paths)
-        return [[[next(ordered) for _ in range(p.seeds)] for _ in p.tables] for p in plans]
+        return [traces[path] for path in paths]
 
     def compare(
         self,

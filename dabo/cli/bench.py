@@ -131,11 +131,13 @@ def compare(
         int, Option(min=0, help="Earlier runs, of other tasks, for both sides.")
     ] = 0,
     jobs: Annotated[int | None, Option(min=1, help="Processes. [default: all cores]")] = None,
+    cache: Annotated[Path, Option(help="Finished replays.")] = Path("dabo-bench/cache"),
     as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
     """Compare two policies, or two sets of weights, on the same pools of many replays."""
     from dabo.benchmarks import compare
     from dabo.benchmarks.figures import figures_json, figures_text
+    from dabo.benchmarks.replay.runner import Runner
     from dabo.benchmarks.suites import read_suites, select_tasks
 
     ours = compare.Arm(compare.parse_policy(policy), model and model.resolve(), earlier)
@@ -149,7 +151,7 @@ def compare(
     suites = {name: tables for path in data for name, tables in read_suites(path).items()}
     families = select_tasks(suites, task or ["tuning"])
     terms = compare.Terms(pools, trials, samples, stop_only)
-    figures = {"compare": compare.compare(families, (ours, theirs), terms, jobs)}
+    figures = {"compare": compare.compare(families, (ours, theirs), terms, Runner(cache, jobs))}
     typer.echo(figures_json(figures) if as_json else figures_text(figures))
 
 

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from dabo import DaboError
-from dabo.benchmarks.compare import Arm, Terms, outcomes, parse_policy
+from dabo.benchmarks.compare import Arm, Terms, outcomes, parse_policy, requests
 from dabo.benchmarks.replay.methods import Method, replay
+from dabo.benchmarks.replay.runner import Runner
 from dabo.benchmarks.replay.scores import regret_curves
 from dabo.benchmarks.replay.simulation import Setup
 from dabo.benchmarks.suites import read_suites
@@ -40,14 +41,17 @@ def test_the_schedulers_regret_is_well_below_ashas(tables):
     assert area(tables, Method("dabo")) < 0.8 * area(tables, Method("asha"))
 
 
-def test_an_unchanged_trainable_gets_as_good_a_model_as_under_asha(tables):
+def test_an_unchanged_trainable_gets_as_good_a_model_as_under_asha(tables, tmp_path):
     terms = Terms(len(tables), samples=32, stop_only=True)
-    ours, ashas = (outcomes(tables, arm, terms).mean(0) for arm in (Arm(POLICIES["default"]), None))
+    ours, ashas = (
+        outcomes(list(requests(tables, arm, terms)), Runner(tmp_path, 1)).mean(0)
+        for arm in (Arm(POLICIES["default"]), None)
+    )
     assert ours[1] <= ashas[1]
 
 
-def test_the_command_pairs_its_pools(command, suite_folder):
-    options = ("--pools", 4, "--trials", 3, "--jobs", 1, "--json")
+def test_the_command_pairs_its_pools(command, suite_folder, tmp_path):
+    options = ("--pools", 4, "--trials", 3, "--jobs", 1, "--json", "--cache", tmp_path)
     # With a budget, these two differ in nothing.
     printed = command("bench", "compare", suite_folder, "--policy", "patience=2", *options)
     family, overall = json.loads(printed)["compare"]
