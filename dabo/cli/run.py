@@ -14,6 +14,7 @@ import typer
 from dabo.errors import DaboError
 
 _INTERRUPTED = 130
+_MOST_DOUBTS = 5
 
 
 def register(app: typer.Typer) -> None:
@@ -42,7 +43,8 @@ def run(
     if out and "://" in out:
         raise DaboError("--out must be a folder; on a cluster, one on a shared disk")
     from dabo.report.status import Status
-    from dabo.schedulers.script.files import FILES
+    from dabo.schedulers.script.files import FILES, RUNS, not_kept
+    from dabo.schedulers.script.progress import say
     from dabo.schedulers.script.sweep import read_sweep
     from dabo.schedulers.script.trainable import (
         CHECKPOINT_VARIABLE,
@@ -54,7 +56,7 @@ def run(
     from dabo.schedulers.tune import best_step
 
     sweep = read_sweep(sweep_file)
-    folder = Path(out or Path("dabo-runs", sweep_file.stem)).expanduser().resolve()
+    folder = Path(out or Path(RUNS, sweep_file.stem)).expanduser().resolve()
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         record = run_sweep(sweep, folder, budget, workers, address)
     if not record.settings.complete:
@@ -67,8 +69,13 @@ def run(
     if trial.results[-1].get(USES_WANDB):
         variables += f"{WANDB_VARIABLE}={shlex.quote(str(folder / trial.id / WANDB_FILE))} "
     files = folder / trial.id / FILES
-    kept = str(files) if best and any(files.glob("*")) else None
+    kept = str(files) if best and any(file.is_file() for file in files.rglob("*")) else None
     command = sweep.command.to_paste(trial.config, folder / trial.id, variables)
+    doubts = not_kept(folder / trial.id) if best else {}
+    for name, reason in list(doubts.items())[:_MOST_DOUBTS]:
+        say(f"dabo: {name} is not kept as the winner's: {reason}")
+    if len(doubts) > _MOST_DOUBTS:
+        say(f"dabo: nor are {len(doubts) - _MOST_DOUBTS:,} more, which --json lists")
     if not as_json:
         if kept:
             print(f"\nThe files that the winner wrote are in {kept}")
@@ -77,7 +84,7 @@ def run(
         print(f"\n{title}:\n{command}")
         return
     figures = asdict(Status.of(record))
-    figures.update(command=best and command, experiment=str(folder), files=kept)
+    figures.update(command=best and command, experiment=str(folder), files=kept, not_kept=doubts)
     if best:
         figures["best"]["checkpoint"] = best.checkpoint and best.checkpoint.path
     print(json.dumps(figures, indent=2))

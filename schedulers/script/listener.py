@@ -35,6 +35,8 @@ class ScriptListener:
         self._assembler, self._steps = Assembler(metric, others), Steps(time_attr, length)
         self.trackers: set[str] = set()
         self.notes: list[str] = []
+        self.hooked = False
+        """Whether the hook has run in any Python of the script's."""
         self._logged: dict[str, None] = {}
         self._source: tuple[str, str] | None = None
         """The channel that gives the metric, and its name there."""
@@ -85,6 +87,7 @@ class ScriptListener:
         return [tracked | report for report in reports]
 
     def _hear(self, kind: str, channel: str = "", *fields: str) -> list[Metrics]:
+        self.hooked |= kind == "hooked"
         if kind == "tracker":
             self.trackers.add(channel)
         elif kind == "note" and channel not in self.notes:

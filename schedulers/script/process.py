@@ -9,10 +9,12 @@ from multiprocessing import Pipe
 from pathlib import Path
 
 from dabo.logs.printed import Metrics
+from dabo.schedulers.script.files import Workplace
 from dabo.schedulers.script.listener import ScriptListener
 
 GRACE_SECONDS = 5.0
 """From SIGTERM to SIGKILL. At the end of a run, Tune waits ten seconds for a trial to stop."""
+GO_ON, KEEP, DISCARD = "go on", "stop, and keep its files", "stop"
 # Our own path comes last, or a user's `select.py` could hide Python's.
 _SUPERVISE = (
     f"import sys; sys.path += sys.argv[2:]; from {__package__}.supervisor import main; main()"
@@ -33,6 +35,8 @@ class Launch:
     grace_seconds: float = GRACE_SECONDS
     shown: str | None = None
     """The command as the log is to show it."""
+    place: Workplace | None = None
+    """Where to keep what it writes."""
 
 
 class Reports(list[Metrics]):
@@ -71,7 +75,7 @@ class ScriptProcess:
     def wait(self, seconds: float | None) -> bool:
         """Let it run to its next report or its end. False if that takes longer than this."""
         if not self._asked:
-            self._connection.send("go on")
+            self._connection.send(GO_ON)
             self._asked = True
         return self._connection.poll(seconds)
 
@@ -81,9 +85,9 @@ class ScriptProcess:
         self._asked = False
         return self._connection.recv()
 
-    def stop(self) -> None:
-        """Returns once the script and all that it started are gone."""
+    def stop(self, *, keep: bool = True) -> None:
+        """Returns once the script and all that it started are gone, and its files are kept."""
         with self._connection, suppress(EOFError, OSError):
-            self._connection.send(None)
+            self._connection.send(KEEP if keep else DISCARD)
             while True:
                 self._connection.recv()

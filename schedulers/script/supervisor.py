@@ -24,8 +24,9 @@ import psutil
 
 from dabo.errors import DaboError
 from dabo.logs.printed import Metrics
+from dabo.schedulers.script.files import TrialFiles
 from dabo.schedulers.script.listener import TRACKERS
-from dabo.schedulers.script.process import Exit, Launch, Reports
+from dabo.schedulers.script.process import DISCARD, GO_ON, Exit, Launch, Reports
 
 _LINUX = sys.platform == "linux"
 _LISTS_CHILDREN = Path("/proc/thread-self/children").exists()
@@ -39,6 +40,8 @@ class Supervisor:
         self._launch, self._connection, self._log = launch, connection, log
         self._exact = launch.exact and _LINUX
         self._code: int | None = None
+        self.exited = False
+        """Whether the script came to its end by itself."""
         self._reports: list[Metrics] = []
         self._held: list[int] = []
         self._signals, wakeup = os.pipe()
@@ -96,6 +99,7 @@ class Supervisor:
             self._signal(signal.SIGSTOP, self._held)
             self._read(0)
         else:
+            self.exited |= self._code is not None and self._code >= 0 and not self._fault
             self.stop()
             self._hear(self._launch.listener.close)
         reports, listener, self._reports = Reports(self._reports), self._launch.listener, []
@@ -186,7 +190,7 @@ def _supervise(connection: Connection) -> None:
         signal.signal(number, lambda *_: sys.exit())
     if _LINUX:  # a process whose parent has ended stays a descendant
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    if not connection.recv():
+    if connection.recv() != GO_ON:
         return
     with (
         launch.lock.open("a+") as lock,
@@ -195,19 +199,32 @@ def _supervise(connection: Connection) -> None:
     ):
         with suppress(OSError):  # not every file system has locks
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            fcntl.flock(log, fcntl.LOCK_EX)
+        is_python = Path(launch.command[0]).name.startswith("python")
+        files = launch.place and TrialFiles(launch.place, is_python=is_python)
+        launch.environment.update(files.variables if files else {})
         try:
             supervisor = Supervisor(launch, connection, log, f"{scratch}/reports")
         except (OSError, ValueError) as error:
+            if files:
+                files.end(keep=True, exited=True, hooked=True)
             connection.send(Exit(_CANNOT_START, [str(error)]))
             return
+        order = GO_ON
         try:
-            connection.send(supervisor.advance())
-            while connection.recv():
+            while order == GO_ON:
                 connection.send(supervisor.advance())
+                order = connection.recv()
+        except EOFError:
+            with suppress(EOFError, OSError):  # one that came while the script ran
+                order = connection.recv()
         finally:
             for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
                 signal.signal(number, signal.SIG_IGN)
             supervisor.stop()
+            if files:
+                hooked = launch.listener.hooked
+                files.end(keep=order != DISCARD, exited=supervisor.exited, hooked=hooked)
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """A script as a Tune trainable: one step is one report that it prints or logs."""
 
+import fcntl
 import json
 import os
 import shutil
@@ -7,6 +8,7 @@ import signal
 import sys
 import tempfile
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,7 +21,7 @@ from dabo._history.events import Config
 from dabo._history.settings import own_length
 from dabo.logs.printed import Metrics
 from dabo.schedulers.script.command import ARGUMENTS_FILE, Command
-from dabo.schedulers.script.files import FILES, TrialFiles
+from dabo.schedulers.script.files import FILES, Workplace
 from dabo.schedulers.script.listener import ScriptListener
 from dabo.schedulers.script.process import Exit, Launch, ScriptProcess
 
@@ -56,8 +58,9 @@ class Script:
     variables: dict[str, str]
     """Those that its command names."""
     timeout: float | None
-    side_by_side: bool
     unfinished_may_win: bool
+    own_output: frozenset[int]
+    """The inodes that the driver prints to."""
 
 
 class ScriptTrainable(Trainable):
@@ -73,7 +76,6 @@ class ScriptTrainable(Trainable):
         """Printed before the script was held, so its checkpoint is that far ahead."""
         self._snapshot = Path(tempfile.mkdtemp(prefix="dabo-checkpoint-"))
         self._state: Path | None = None
-        self._files: TrialFiles | None = None
         self._remarks: dict[str, Any] = {}
         self._exit: Exit | None = None
         self._first_epoch: float | None = None
@@ -150,7 +152,9 @@ class ScriptTrainable(Trainable):
         script, folder = self._script, self._folder
         if not (script.experiment / LOCK_FILE).exists():
             raise ScriptError(f"found no {script.experiment} on its node: use a shared disk")
-        self._files = TrialFiles(script.command.folder, folder, side_by_side=script.side_by_side)
+        folder.mkdir(exist_ok=True)
+        with (folder / LOG_FILE).open("ab") as log, suppress(OSError):
+            fcntl.flock(log, fcntl.LOCK_EX)  # a worker that was lost may have left it running
         (folder / ARGUMENTS_FILE).write_text(arguments := json.dumps(self.config))
         for_wandb = {key: {"value": value} for key, value in json.loads(arguments).items()}
         (folder / WANDB_FILE).write_text(yaml.safe_dump({"wandb_version": 1} | for_wandb))
@@ -169,13 +173,14 @@ class ScriptTrainable(Trainable):
         length = self._length if script.time_attr == TRAINING_ITERATION else None
         launch = Launch(
             script.command.arguments(self.config, folder, script.variables),
-            self._files.folder,
+            script.command.folder,
             environment,
             ScriptListener(script.metric, script.others, counter, length),
             folder / LOG_FILE,
             script.experiment / LOCK_FILE,
             exact=script.resumable,
             shown=script.command.shown(self.config, folder, folder / FILES, sys.executable),
+            place=Workplace(script.command.folder, folder, script.own_output),
         )
         return ScriptProcess(launch)
 
@@ -198,10 +203,7 @@ class ScriptTrainable(Trainable):
 
     def _end(self, *, finished: bool) -> None:
         if self._process:
-            self._process.stop()
-        files, self._files = self._files, None
-        if files:
-            files.end(keep=finished or self._script.unfinished_may_win)
+            self._process.stop(keep=finished or self._script.unfinished_may_win)
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
         shutil.copytree(self._snapshot, checkpoint_dir, copy_function=os.link, dirs_exist_ok=True)

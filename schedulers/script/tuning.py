@@ -19,6 +19,7 @@ from dabo._history.settings import TRAINING_TIME
 from dabo.errors import DaboError
 from dabo.local_ray import start_ray
 from dabo.record import Record
+from dabo.schedulers.script.files import discard, has_kept
 from dabo.schedulers.script.folder import claimed, script_has_changed
 from dabo.schedulers.script.progress import SweepProgress, say
 from dabo.schedulers.script.sweep import Sweep
@@ -61,8 +62,8 @@ def run_sweep(
         environment,
         sweep.command.variables(),
         timeout,
-        side_by_side=workers != 1,
-        unfinished_may_win=arguments.get("score") == "best",
+        unfinished_may_win=sweep.resumable or arguments.get("score") == "best",
+        own_output=frozenset(os.fstat(stream).st_ino for stream in (1, 2)),
     )
     with claimed(out, sweep.identity) as resumes:
         changed = script_has_changed(out, sweep.command.program()) and resumes
@@ -90,12 +91,33 @@ def run_sweep(
                 storage_path=str(out.parent),
                 name=out.name,
                 trial_dirname_creator=lambda trial: trial.trial_id,
-                callbacks=[_KeepLimit(samples), SweepProgress(scheduler, sweep.space.varied)],
+                callbacks=[
+                    _KeepLimit(samples),
+                    SweepProgress(scheduler, sweep.space.varied),
+                    _DiscardLosers(scheduler, out),
+                ],
                 resume="AUTO" if resumes else False,
                 raise_on_failed_trial=False,
                 verbose=0,
             )
+    discard_losers(scheduler.record, out)
     return scheduler.record
+
+
+def discard_losers(record: Record, out: Path) -> None:
+    """A resumable trial's files are kept at each pause, since nobody knows yet if it will win."""
+    for trial in record.trials if record.settings.score != "best" else []:
+        lost = trial.final and trial.fate in ("killed", "diverged") and not trial.checkpoints
+        if lost and has_kept(out / trial.id):
+            discard(out / trial.id)
+
+
+class _DiscardLosers(tune.Callback):
+    def __init__(self, scheduler: DABOScheduler, out: Path) -> None:
+        self._scheduler, self._out = scheduler, out
+
+    def on_trial_complete(self, *args: Any, **info: Any) -> None:
+        discard_losers(self._scheduler.record, self._out)
 
 
 class _KeepLimit(tune.Callback):

@@ -29,6 +29,7 @@ def start(tmp_path):
     with ExitStack() as stack:
 
         def start(*command, **options):
+            stack.close()  # one script at a time has the log
             files = tmp_path / "output.log", tmp_path / "lock"
             environment = {"PATH": os.environ["PATH"]}
             launch = Launch(
