@@ -7,7 +7,18 @@ import typer
 
 from dabo.errors import DaboError
 
-COMMANDS = ("demo", "run", "replay", "bench", "forecast", "report", "status", "collect", "train")
+COMMANDS = (
+    "demo",
+    "run",
+    "replay",
+    "bench",
+    "forecast",
+    "report",
+    "status",
+    "collect",
+    "convert",
+    "train",
+)
 
 
 def build_app() -> typer.Typer:
