@@ -107,7 +107,7 @@ class Assessor:
         recent = list(dict.fromkeys(state.reporters[: -8 * CONTEXT : -1]))[: CONTEXT // 8]
         needed = recent + [index for index in (focus, state.leader) if index is not None]
         if state.settings.objectives:
-            needed += rng.permutation(state.scoreboard.rivals.trials)[: CONTEXT // 4].tolist()
+            needed += rng.permutation(state.scoreboard.incumbents.trials)[: CONTEXT // 4].tolist()
         waiting = state.having("paused", "running")
         return context_of(state.ranking, state.steps, waiting, needed, rng)
 
@@ -133,7 +133,7 @@ class Assessor:
             ends += map(self._candidates.length_of, proposals.configs)
         warping, earlier = state.warping, self._candidates.earlier
         shifts = np.zeros(len(configs))
-        if state.settings.repeat and len(best := state.scoreboard.rivals.losses[:1]):
+        if len(best := state.scoreboard.incumbents.losses[:1]):
             own, typical = (state.sign * loss for loss in (best + state.offsets[indices], best))
             shifts[: len(histories)] = (warping.losses(own) - warping.losses(typical))[
                 : len(histories)

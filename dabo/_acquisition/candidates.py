@@ -170,7 +170,7 @@ class Candidates:
         state = self._state
         if not state.settings.objectives:
             return state.ranking[:PARENTS]
-        front = rng.permutation(np.unique(state.scoreboard.rivals.trials))[:PARENTS]
+        front = rng.permutation(np.unique(state.scoreboard.incumbents.trials))[:PARENTS]
         return np.r_[front, state.ranking[: max(2, PARENTS - len(front))]]
 
     def _samples(self, trials: Iterable[int]) -> list[Config]:

@@ -1,13 +1,14 @@
 """Seeds and folds: a configuration is worth its mean over its repeats, known or estimated."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dabo._history.events import Config
 from dabo._history.luck import Floats, report_noise
+from dabo._history.settings import Repetition
 from dabo._history.trial import Trial
 
 _SEED_NOISE, _LEAST_SCATTER = 1.5, 0.3
@@ -39,33 +40,50 @@ def has_key(config: Config, key: str) -> bool:
     return has_key(config[head], "/".join(rest)) if rest else head in config
 
 
-class Repeats:
+class Configurations:
     """A row for each configuration that has a result, and has lost none of its repeats.
 
     A result is the configuration's level, plus its repeat's offset, plus noise.
     """
 
-    def __init__(self, trials: Sequence[Trial], losses: Floats, count: int) -> None:
-        groups: dict[int, list[int]] = defaultdict(lambda: [-1] * count)
-        for index, trial in enumerate(trials):
-            if trial.first is not None:
-                groups[trial.first][trial.repeat] = index
-        members = np.array(list(groups.values()), int).reshape(-1, count)
-        ended = np.array([bool(trial.fate) for trial in trials] + [False])[members]
-        finished = np.array([trial.fate == "finished" for trial in trials] + [False])[members]
-        known = finished & np.isfinite(np.append(losses, np.inf)[members])
+    def __init__(self, trials: Sequence[Trial], losses: Floats, repeat: Repetition | None) -> None:
+        self._trials, self._key = trials, repeat and repeat[0]
+        self.count = count = len(repeat[1]) if repeat else 1
+        members, places = np.arange(len(trials))[:, None], np.zeros(len(trials), int)
+        ended = known = np.isfinite(losses)[:, None]
+        if repeat:  # each is then its own trial, and has a result only once it has finished
+            members = np.full((len(trials), count), -1)
+            for index, trial in enumerate(trials):
+                if trial.first is not None:
+                    members[trial.first, trial.repeat], places[index] = index, trial.repeat
+            fates = np.array([trial.fate or "" for trial in trials] + [""])[members]
+            ended, known = fates != "", (fates == "finished") & np.isfinite(losses)[members]
         kept = known.any(1) & (ended == known).all(1)
-        self.firsts = np.array(list(groups), int)[kept]
-        self.members, self.known = members[kept], known[kept]
+        self.firsts, self.members, self.known = np.flatnonzero(kept), members[kept], known[kept]
         """[rows, repeats]: each one's trial or -1, and whether it has its result."""
+        self.rows = np.full(len(trials), -1)
+        """For each trial that has its result."""
+        self.rows[self.members[self.known]] = np.nonzero(self.known)[0]
         self.complete = self.known.all(1)
-        self.compared = np.union1d([0], np.nonzero(self.known[self.known.sum(1) > 1])[1])
-        """The repeats whose offsets something is known of."""
         self.offsets, self.scatter = np.zeros(count), 0.0
-        self.means = self.deviations = np.zeros(0)
+        self.means, self.deviations = losses[self.members[:, 0]], np.zeros(len(self.firsts))
         """Of each row's mean over all its repeats."""
-        if kept.any():
+        if kept.any() and count > 1:
             self._fit(np.where(self.known, losses[self.members], np.nan), trials)
+        self.trial_offsets = self.offsets[places]
+        """What each trial's seed or fold adds to its loss, beside a typical one."""
+
+    @property
+    def compared(self) -> NDArray[np.int64]:
+        """The repeats whose offsets something is known of."""
+        return np.union1d([0], np.nonzero(self.known[self.known.sum(1) > 1])[1])
+
+    def trials_of(self, row: int) -> list[int]:
+        return list(self.members[row][self.known[row]].tolist())
+
+    def config_of(self, index: int) -> Config:
+        config = self._trials[index].config
+        return without_key(config, self._key) if self._key else config
 
     def _fit(self, results: Floats, trials: Sequence[Trial]) -> None:
         known, counts = self.known, self.known.sum(1)
@@ -95,6 +113,8 @@ class Repeats:
         levels, doubts = centre + share * (own - centre), share * noise / counts
         missing = len(self.offsets) - counts
         self.means = np.where(known, results, levels[:, None] + self.offsets).mean(1)
+        # What one configuration shows of the offsets may be its own whim.
+        doubts += np.var(self.offsets) * (repeated.sum() == 1)
         self.deviations = np.sqrt(missing**2 * doubts + missing * noise) / len(self.offsets)
 
     def _guessed_scatter(self, results: Floats, trials: Sequence[Trial]) -> float:

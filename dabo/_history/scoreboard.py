@@ -1,5 +1,11 @@
-"""What each trial is worth, and so the winner and the front. Everything else asks here."""
+"""What each configuration is worth, and so the incumbents, the winner and the checkpoints to keep.
 
+There is one way for every search. The reports that count lose their luck, a configuration takes
+the mean over its repeats, and the front is what nothing beats. One metric is a front of one point,
+no `repeat` is one repeat, and under Optuna only the end counts, as it was returned.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,19 +14,21 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
+from dabo._history import luck
 from dabo._history.events import Config
-from dabo._history.luck import Floats, level_around, without_luck
-from dabo._history.repeats import Repeats, without_key
+from dabo._history.luck import Floats
+from dabo._history.points import Points, Results, joined, undominated
+from dabo._history.repeats import Configurations
 from dabo._history.settings import SearchSettings
-from dabo._history.trial import Trial
+from dabo._history.trial import Report, Trial
 from dabo._history.warping import Warping
-from dabo._history.worth import FINALISTS, NEIGHBOURS, Worth, worths
 from dabo.forecast import Forecast
 
+_FINALISTS, _NEIGHBOURS = 12, 32
 _DEVIATIONS = np.linspace(-4, 4, 33)
-_BETTER, _WORSE = 1.3, 2.2
+_SKEW = np.where(_DEVIATIONS < 0, 1.3, 2.2)
 """In deviations of a report, how far another run of a winner scatters to either side."""
-_SEED_SHARES = (0.02, 0.2)
+_SEED_SHARES = np.array([0.02, 0.2])
 """Of the gap from the best trial to the median one, the least and the most that is put down to the
 seed where curves show less noise."""
 
@@ -46,198 +54,190 @@ class Baseline:
     feasible: bool
 
 
-class Points(NamedTuple):
-    """Results as losses. With `repeat` each is a configuration's, under one of its trials."""
+class Ranked(NamedTuple):
+    """A configuration, under its best trial. Unless it is `complete`, `value` is an estimate."""
 
-    trials: NDArray[np.int64]
-    places: NDArray[np.int64]
-    """Among the trial's reports."""
-    losses: Floats
-    others: Floats
-    """[points, objectives]"""
-
-    def undominated(self) -> "Points":
-        """The best first. Of equal ones, only the first."""
-        table = np.column_stack([self.losses, self.others])
-        left, kept = np.lexsort(table.T[::-1]), []
-        while len(left):
-            kept.append(left[0])
-            left = left[(table[left] < table[left[0]]).any(1)]
-        return Points(*(column[np.array(kept, int)] for column in self))
+    trial: int
+    config: Config
+    value: float
+    complete: bool
+    repeats: list[tuple[int, Report] | None]
 
 
 class Scoreboard:
-    """At one moment. `own` has the undominated results of each trial that has any."""
+    """At one moment. `losses` are the trials' results, and `bests` their best at any step."""
 
     def __init__(
         self,
         trials: list[Trial],
         settings: SearchSettings,
-        own: dict[int, Points],
+        results: dict[int, Results],
         losses: Floats,
         bests: Floats,
         warping: Warping,
         previous: "Scoreboard | None",
     ) -> None:
-        """`losses` are the trials' best results, and `bests` their best losses at any step."""
-        self._trials, self._settings, self._own = trials, settings, own
+        self._trials, self._settings, self._results = trials, settings, results
         self.losses, self._bests, self._warping = losses, bests, warping
-        self._judged: tuple[object, list[Worth]] = previous._judged if previous else (None, [])
-        """What the finalists were last judged by, which most reports leave as it is."""
-
-    @cached_property
-    def repeats(self) -> Repeats | None:
-        repeat = self._settings.repeat
-        return repeat and Repeats(self._trials, self.losses, len(repeat[1]))
-
-    @cached_property
-    def rivals(self) -> Points:
-        """What a trial must beat: the winner, or the front. Partial repeats count as estimated."""
-        if self.repeats:
-            return self.configurations.undominated()
-        if self._settings.objectives and self._own:
-            return Points(*map(np.concatenate, zip(*self._own.values(), strict=True))).undominated()
-        return self._points([(each.trial, each.place) for each in self._ranked[:1]])
+        self.configurations = Configurations(trials, losses, settings.repeat)
+        self._judged: tuple[object, Floats] = previous._judged if previous else (None, losses)
+        """What `_pulls` last came from, which most reports leave as it is."""
 
     @cached_property
     def front(self) -> list[Best]:
-        """The winner first. With one objective it is alone."""
-        if repeats := self.repeats:
-            complete = Points(*(part[repeats.complete] for part in self.configurations))
-            return [self._mean_of(index) for index in complete.undominated().trials.tolist()]
-        found = zip(self.rivals.trials.tolist(), self.rivals.places.tolist(), strict=True)
-        return [self.described(index, place) for index, place in found]
+        """The winner first."""
+        return [self.described(int(point.trials), int(point.places)) for point in self._front]
 
     @cached_property
-    def configurations(self) -> Points:
-        """One for each row of `repeats`, under its best trial."""
-        assert self.repeats
-        groups = [row[known] for row, known in zip(self.repeats.members, self.repeats.known)]  # noqa: B905
-        best = [int(group[self.losses[group].argmin()]) for group in groups]
-        points = self._points([(index, self._own[index].places[0]) for index in best])
-        for row, group in enumerate(groups):
-            points.others[row] = np.mean([self._own[index].others[0] for index in group], 0)
-        return points._replace(losses=self.repeats.means)
+    def incumbents(self) -> Points:
+        """What a trial must beat: the front, and the estimates of those that lack repeats."""
+        partial = self._points(np.flatnonzero(~self.configurations.complete))
+        return undominated(self._joined([self._front, partial]), "losses")
+
+    @cached_property
+    def ranking(self) -> list[Ranked]:
+        """The winner first, and last the configurations that lack repeats."""
+        table, levels = self.configurations, self.means.levels
+        rows = [*table.rows[self._front.trials[:1]], *np.lexsort((levels, ~table.complete))]
+        return list(map(self._ranked, dict.fromkeys(rows)))
+
+    @cached_property
+    def means(self) -> Points:
+        """Each configuration's worth, under the best of its reports that can be shipped."""
+        table, counts = self.configurations, self.configurations.known.sum(1)
+        trials, starts = table.members[table.known], counts.cumsum() - counts
+        own = [self._results[index] for index in trials.tolist()]
+        bests = self._joined(each.best for each in own)
+        left = self._joined(each.points[:1] if len(each.points) else each.best for each in own)
+        gone = [not len(each.points) for each in own]
+        means = left[np.lexsort((left.levels, gone, table.rows[trials]))[starts]]
+        lucks = bests.levels - bests.losses + self._pulls[trials]
+        means.losses, means.levels = (
+            table.means,
+            table.means + np.add.reduceat(lucks, starts) / counts,
+        )
+        means.others = np.add.reduceat(bests.others, starts) / counts[:, None]
+        return means
 
     def place_of(self, index: int) -> int | None:
         """The report by which a trial is judged, if any of them counts."""
-        if index not in self._own:
-            return None
-        finalists = self._ranked if self._chooses_by_worth else []
-        own = (each.place for each in finalists if each.trial == index)
-        return next(own, int(self._own[index].places[0]))
+        own, shipped = self._results.get(index), self._front.places[self._front.trials == index]
+        return int([*shipped, *own.best.places][0]) if own else None
+
+    def steps_to_keep(self) -> set[tuple[int, int]]:
+        """Each trial and step whose checkpoint is a model to ship, or may yet become one."""
+        trials, results, settings, kept = self._trials, self._results, self._settings, [self._front]
+        live = [index for index in results if not trials[index].final]
+        if settings.repeat:  # a mean may win, however poor its first part is
+            kept += [part for i in live for part in (results[i].points, results[i].fallbacks)]
+        if len(self._front) and not settings.complete:
+            leads, points = set(live) & set(self._front.trials), self._contenders
+            fallbacks = [results[i].fallbacks for i in leads if not settings.repeat]
+            rest = points[~np.isin(points.trials, list(leads))]
+            reach = self._front.levels[0] + 2 * luck.MOST_PULL * self._noise
+            kept += [undominated(self._joined([rest, *fallbacks])), points[points.levels < reach]]
+        kept.append(self._points(np.flatnonzero(~self.configurations.complete)))
+        return {
+            (int(p.trials), trials[p.trials].reports[p.places].step) for p in self._joined(kept)
+        }
 
     def baseline(self, index: int, best_loss: float, feasible: bool) -> Baseline:
-        trial, repeats, loss = self._trials[index], self.repeats, best_loss
-        repeat, sign = self._settings.repeat, self._settings.sign
-        if repeats and index in repeats.firsts:
-            loss = repeats.means[repeats.firsts == index].item()
-        elif (place := self.place_of(index)) is not None:
-            loss = sign * trial.reports[place].value
-        config = without_key(trial.config, repeat[0]) if repeat else trial.config
-        return Baseline(index, config, sign * loss if loss < np.inf else None, feasible)
+        value = self._settings.sign * best_loss if best_loss < np.inf else None
+        if (row := self.configurations.rows[index]) >= 0:
+            value = self._ranked(row).value
+        return Baseline(index, self.configurations.config_of(index), value, feasible)
 
     def described(self, index: int, place: int) -> Best:
-        trial, (step, value, *_) = self._trials[index], self._trials[index].reports[place]
-        known = [each for each in self._worths if each[:2] == (index, place)]
-        only = {index: np.arange(len(trial.reports)) == place}
-        worth = (known or worths(self._trials, self._settings.sign, only, []))[0]
-        finite = np.isfinite(trial.curve)
-        curve, among = self._settings.sign * trial.curve[finite], int(finite[:place].sum())
-        # Having been chosen, it is luckier than its worth allows for.
-        chosen = level_around(curve, among, worth.noise) - without_luck(curve, worth.noise)[among]
-        scatter = max(worth.noise, self._seed_scatter)
-        gaps = scatter * _DEVIATIONS * np.where(_DEVIATIONS < 0, _BETTER, _WORSE)
-        metrics = trial.metrics_at(step) | trial.results[place]
+        """A report, together with those of its configuration's other repeats."""
+        table, trials, sign = self.configurations, self._trials, self._settings.sign
+        repeats = table.trials_of(table.rows[index]) if table.count > 1 else []
+        places = {i: self._results[i].best.places[0] for i in repeats} | {index: place}
+        values = [trials[i].reports[own].value for i, own in places.items()]
+        each = [trials[i].metrics_of(own) for i, own in places.items()]
+        metrics, mean = _mean_metrics(each) if repeats else each[0], float(np.mean(values))
         metrics.pop(self._settings.metric, None)
-        return Best(
-            index, trial.config, step, value, metrics, self._forecast(worth.level + chosen + gaps)
-        )
+        if repeats:
+            variance = (np.var(values, ddof=1) + table.scatter**2) / 2 * (1 + 1 / table.count)
+            losses = sign * mean + np.sqrt(variance) * _DEVIATIONS
+        else:
+            losses = self._retrained(index, place)
+        losses = losses.clip(self._warping.floor, self._warping.ceiling)
+        again = Forecast(sign * losses + 0.0, np.diff(ndtr(_DEVIATIONS)))
+        step = trials[index].reports[place].step
+        return Best(index, table.config_of(index), step, mean, metrics, again)
 
-    @cached_property
-    def _seed_scatter(self) -> float:
-        """A smooth curve has a seed too. Its rivals' noise and their gaps say what that may do."""
+    def _retrained(self, index: int, place: int) -> Floats:
+        """From one curve. A smooth one has a seed too: its rivals say what that may do."""
+        curve = self._settings.sign * self._trials[index].curve
+        curve, among = curve[np.isfinite(curve)], int(np.isfinite(curve[:place]).sum())
+        noise = self._noise if luck.report_noise(curve, among) else 0
+        centre = luck.level_around(curve, among, noise) + self._pulls[index]
         gaps = np.sort(self._bests[np.isfinite(self._bests)]) - self._bests.min()
-        among_best = np.clip(gaps[:3][-1] / 2, *np.median(gaps) * np.array(_SEED_SHARES))
-        return max([among_best, *(each.noise for each in self._worths)])
+        seed = np.clip(gaps[:3][-1] / 2, *np.median(gaps) * _SEED_SHARES)
+        return centre + max(seed, self._noise) * _DEVIATIONS * _SKEW
 
-    def _mean_of(self, index: int) -> Best:
-        repeats, repeat, trial = self.repeats, self._settings.repeat, self._trials[index]
-        assert repeats and repeat
-        row = repeats.firsts.tolist().index(trial.first)
-        each = [self.described(i, self._own[i].places[0]) for i in repeats.members[row].tolist()]
-        metrics = {
-            name: float(np.mean([one.metrics[name] for one in each]))
-            for name in each[0].metrics
-            if all(isinstance(one.metrics.get(name), int | float) for one in each)
-        }
-        own = np.var([one.value for one in each], ddof=len(each) > 1)
-        scatter = np.sqrt((own + repeats.scatter**2) / 2 * (1 + 1 / len(each)))
-        return Best(
-            index,
-            without_key(trial.config, repeat[0]),
-            each[trial.repeat].step,
-            float(np.mean([one.value for one in each])),
-            metrics,
-            self._forecast(repeats.means[row] + scatter * _DEVIATIONS),
+    def _ranked(self, row: int) -> Ranked:
+        table, whole = self.configurations, bool(self.configurations.complete[row])
+        own = {i: self._trials[i].reports[self.place_of(i) or 0] for i in table.trials_of(row)}
+        shown, best = (
+            np.mean([report.value for report in own.values()]),
+            int(self.means.trials[row]),
         )
+        value = float(shown if whole else self._settings.sign * table.means[row])
+        repeats = [(i, own[i]) if i in own else None for i in table.members[row].tolist()]
+        return Ranked(best, table.config_of(best), value, whole, repeats)
 
-    def _forecast(self, losses: Floats) -> Forecast:
-        possible = losses.clip(self._warping.floor, self._warping.ceiling)
-        return Forecast(self._settings.sign * possible + 0.0, np.diff(ndtr(_DEVIATIONS)))
+    def _joined(self, parts: Iterable[Points]) -> Points:
+        return joined(parts, len(self._settings.objectives))
 
-    def _points(self, reports: list[tuple[int, int]]) -> Points:
-        trials, places = np.array(reports, int).reshape(-1, 2).T
-        values = [self._trials[index].reports[place].value for index, place in reports]
-        others = np.zeros((len(reports), len(self._settings.objectives)))
-        return Points(trials, places, self._settings.sign * np.array(values, float), others)
-
-    @property
-    def _chooses_by_worth(self) -> bool:
-        settings = self._settings
-        return settings.discounts_luck and not (settings.objectives or settings.repeat)
+    def _points(self, rows: NDArray[np.int64]) -> Points:
+        if self.configurations.count > 1:
+            return self.means[rows]
+        points = self._joined(self._results[i].points for i in self.configurations.members[rows, 0])
+        points.levels += self._pulls[points.trials]
+        return points
 
     @cached_property
-    def _finalists(self) -> list[Worth]:
-        """By their reports as they are. Of equal ones, that which was told first leads."""
-        last = np.sort(self.losses)[:FINALISTS].max(initial=-np.inf)
-        found = [
-            Worth(index, int(self._own[index].places[0]), self.losses[index], 0)
-            for index in np.flatnonzero((self.losses <= last) & (self.losses < np.inf)).tolist()
-        ]
-        return sorted(found, key=lambda w: (w.level, self._trials[w.trial].told[w.place]))[
-            :FINALISTS
-        ]
+    def _contenders(self) -> Points:
+        table = self.configurations
+        means = np.where(table.complete, table.means, np.inf)
+        last = np.sort(means)[: None if self._settings.objectives else _FINALISTS].max(
+            initial=-np.inf
+        )
+        return self._points(np.flatnonzero(table.complete & (means <= last)))
 
     @cached_property
-    def _worths(self) -> list[Worth]:
-        score, bests = self._settings.score, self._bests
-        counting = {
-            each.trial: self._trials[each.trial].counting(score) for each in self._finalists
-        }
-        others = np.argsort(bests, kind="stable")[: min(NEIGHBOURS, np.isfinite(bests).sum())]
-        trials = [(index, self._trials[index]) for index in [*counting, *others.tolist()]]
-        evidence: list[object] = [(index, trial.step, trial.fate) for index, trial in trials]
-        evidence += [counts.tobytes() for counts in counting.values()]
+    def _front(self) -> Points:
+        """By levels, but none stays that showed less than another in every respect."""
+        return undominated(undominated(self._contenders), "losses")
+
+    @cached_property
+    def _noise(self) -> float:
+        """The deviation of a report among the best. One curve says little of it."""
+        best = map(self._results.get, np.argsort(self.losses, kind="stable")[:_FINALISTS].tolist())
+        return float(np.sqrt(np.mean([r.noise**2 for r in best if r and r.noise is not None] or 0)))
+
+    @cached_property
+    def _pulls(self) -> Floats:
+        """What the other trials add to each one's level. A smooth curve is left as it is."""
+        pulls, offsets = np.zeros(len(self.losses)), self.configurations.trial_offsets
+        if not (self._settings.discounts_luck and (noise := self._noise)):
+            return pulls
+        levels = np.where(self.losses < np.inf, self.losses, self._bests) - offsets
+        near = np.argsort(levels, kind="stable")[: min(_NEIGHBOURS, np.isfinite(levels).sum())]
+        noisy, trials = np.ones(len(levels), bool), [self._trials[index] for index in near]
+        for index in self._results.keys() & near.tolist():
+            own = self._results[index]
+            # One that is too short to show its noise has had its share of luck.
+            pulls[index], noisy[index] = noise * (own.noise is None), own.noise != 0
+            levels[index] = own.best.levels[0] + pulls[index] - offsets[index]
+        evidence = noise, levels[near].tolist(), [(id(t), t.step, t.fate) for t in trials]
         if evidence != self._judged[0]:
-            found = worths(self._trials, self._settings.sign, counting, others.tolist())
-            self._judged = evidence, found
-        return self._judged[1]
-
-    @cached_property
-    def _ranked(self) -> list[Worth]:
-        if not self._chooses_by_worth:
-            return self._finalists
-        return sorted(self._worths, key=lambda each: each.level)
+            self._judged = evidence, luck.pull_of_neighbours(trials, levels[near], noise)
+        pulls[near] += self._judged[1]
+        return pulls * noisy
 
 
-def results_of(index: int, trial: Trial, settings: SearchSettings) -> Points | None:
-    """Those of a trial's reports that count, and that none of its others beats."""
-    places = np.flatnonzero(trial.counting(settings.score))
-    if not len(places):
-        return None
-    losses = settings.sign * trial.curve[places]
-    if not settings.objectives:
-        places, losses = places[[losses.argmin()]], losses.min(keepdims=True)
-    others = trial.objective_losses[places]
-    return Points(np.full(len(places), index), places, losses, others).undominated()
+def _mean_metrics(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    shared = [name for name in rows[0] if all(isinstance(r.get(name), int | float) for r in rows)]
+    return {name: float(np.mean([row[name] for row in rows])) for name in shared}

@@ -21,6 +21,8 @@ TRAINING_TIME = "time_total_s"
 
 Score = Literal["best", "last", "saved"]
 """Which reports count: all, a finished trial's last, or that and those with a checkpoint."""
+Repetition = tuple[str, tuple[Any, ...]]
+"""A key, and its seeds or folds."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class SearchSettings:
     score: Score = "best"
     discounts_luck: bool = False
     """False names the best report as it is: in Optuna, and in a search that began that way."""
-    repeat: tuple[str, tuple[Any, ...]] | None = None
+    repeat: Repetition | None = None
     objectives: tuple[tuple[str, int], ...] = ()
     """Each further metric, with the sign that makes it a loss."""
     goal: float | None = None
@@ -151,7 +153,7 @@ def checked_score(score: Any, default: Score) -> Score:
     return score or default
 
 
-def checked_repeat(repeat: Any) -> tuple[str, tuple[Any, ...]] | None:
+def checked_repeat(repeat: Any) -> Repetition | None:
     if repeat is None:
         return None
     [(key, given)] = (

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from dabo._history import events
 from dabo._history.constraints import Constraint, parse_constraints
+from dabo._history.points import Results
 from dabo._history.resolution import Resolution
-from dabo._history.scoreboard import Baseline, Best, Points, Scoreboard, results_of
+from dabo._history.scoreboard import Baseline, Best, Scoreboard
 from dabo._history.settings import SearchSettings
 from dabo._history.trial import Report, Status, Trial
 from dabo._history.warping import Warping
@@ -64,10 +65,9 @@ class State:
         self._steps, self._charged, self._lengths = array("q"), array("q"), array("q")
         self._losses, self._feasible_losses = array("d"), array("d")
         self._latest_losses, self._result_losses = array("d"), array("d")
-        self._further, self._places = array("b"), array("q")
-        self._quickest_steps = array("d")
+        self._further, self._quickest_steps = array("b"), array("d")
         self._shortest_gap = self._earliest_charged = math.inf
-        self._results: dict[int, Points] = {}
+        self._results: dict[int, Results] = {}
         self._changed: set[int] = set()
         self._scoreboard: Scoreboard | None = None
 
@@ -128,7 +128,7 @@ class State:
             case events.Checkpointed():
                 self.saves_midway |= event.step < (trial.length or self.settings.max_t or 0)
             case events.Repeated():
-                self._further[index], self._places[index] = event.first != index, event.place
+                self._further[index] = event.first != index
             case events.Started() | events.Requested():
                 self._required[index] = True  # it is among Tune's results now, even after a crash
             case events.Ended():
@@ -151,7 +151,7 @@ class State:
         self._required.append(event.required)
         self._earlier.append(event.earlier)
         self._lengths.append(event.length or 0)
-        for count in (self._statuses, self._steps, self._charged, self._further, self._places):
+        for count in (self._statuses, self._steps, self._charged, self._further):
             count.append(0)
         for losses in (
             self._losses,
@@ -199,13 +199,14 @@ class State:
             for index in self._changed:
                 self._results.pop(index, None)
                 self._result_losses[index] = math.inf
-                if found := results_of(index, self.trials[index], self.settings):
-                    self._results[index], self._result_losses[index] = found, found.losses[0]
-            self._changed, own = set(), dict(sorted(self._results.items()))
+                if self.trials[index].counting(self.settings.score).any():
+                    self._results[index] = own = Results(index, self.trials[index], self.settings)
+                    self._result_losses[index] = own.best.losses[0]
+            self._changed = set()
             self._scoreboard = Scoreboard(
                 self.trials,
                 self.settings,
-                own,
+                self._results,
                 np.array(self._result_losses),
                 self.losses,
                 self.warping,
@@ -344,8 +345,7 @@ class State:
     @property
     def offsets(self) -> NDArray[np.float64]:
         """What each trial's seed or fold adds to its loss, beside a typical one."""
-        repeats = self.scoreboard.repeats if self.settings.repeat else None
-        return repeats.offsets[np.array(self._places)] if repeats else np.zeros(len(self.trials))
+        return self.scoreboard.configurations.trial_offsets
 
     @property
     def charged(self) -> NDArray[np.int64]:
@@ -408,8 +408,8 @@ class State:
     @property
     def leader(self) -> int | None:
         """The trial with the best prospect, among those that are not lost."""
-        prospects, results = self.prospects, self.scoreboard
-        if len(results.rivals.trials) and not self.settings.repeat:  # the luckier do not lead
-            prospects[results.rivals.trials[0]] = np.nextafter(results.losses.min(), -math.inf)
+        prospects, board = self.prospects, self.scoreboard
+        luckiest = (board.losses - self.offsets)[board.configurations.rows >= 0].min(initial=np.inf)
+        prospects[board.incumbents.trials[:1]] = np.nextafter(luckiest, -math.inf)
         prospects[self.having("diverged", "killed")] = math.inf
         return int(prospects.argmin()) if np.isfinite(prospects).any() else None

@@ -101,14 +101,18 @@ class Trial:
         return np.array(self._objective_losses).reshape(count, len(self._objective_losses) // count)
 
     @property
+    def discarded(self) -> NDArray[np.bool_]:
+        """Which of its reports had a checkpoint that has been deleted."""
+        return np.array(self._discarded, bool)
+
+    @property
     def is_eligible(self) -> bool:
         """Whether its latest report is finite and feasible, and has every objective."""
         return bool(self._eligible and self._eligible[-1])
 
     def counting(self, score: Score) -> NDArray[np.bool_]:
-        """Which of its reports could win. None can whose checkpoint has been deleted."""
+        """Which of its reports could win."""
         counts = np.array(self._saved, bool) & (score == "saved") | (score == "best")
-        counts &= ~np.array(self._discarded, bool)
         counts[-1:] |= self.fate == "finished"
         return counts & np.array(self._eligible, bool)
 
@@ -155,6 +159,9 @@ class Trial:
             for report in reports
             if report.step <= step
         }
+
+    def metrics_of(self, place: int) -> dict[str, Any]:
+        return self.metrics_at(self.reports[place].step) | self.results[place]
 
     def has_own(self, metric: str) -> bool:
         """Whether the latest report has its own value of a metric that is tracked."""

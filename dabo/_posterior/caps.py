@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.stats import qmc
 
-from dabo._history.scoreboard import Points
+from dabo._history.points import Points
 from dabo._posterior.metric_outlook import MetricOutlook
 from dabo.policy import Floats
 

@@ -42,7 +42,7 @@ class Improvement:
             (each, MetricOutlook(each.metric, each.sign, *known, each.limit))
             for each in state.constraints
         ]
-        self._front = state.scoreboard.rivals
+        self._front = state.scoreboard.incumbents
         losses, self._caps = self._front.losses, None
         if not len(losses) and (stand_in := state.front_runner) is not None:
             losses = state.prospects[[stand_in]]

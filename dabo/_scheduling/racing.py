@@ -26,8 +26,8 @@ class Repeat(NamedTuple):
 
 
 def due_repeat(state: State, policy: Policy, budget: Budget, searching: bool) -> Repeat | None:
-    repeats = state.scoreboard.repeats
-    if not repeats or not len(repeats.firsts):
+    repeats = state.scoreboard.configurations
+    if repeats.count == 1 or not len(repeats.firsts):
         return None
     firsts = [state.trials[index] for index in repeats.firsts.tolist()]
     lengths = np.array([trial.step for trial in firsts])
@@ -65,8 +65,7 @@ def due_repeat(state: State, policy: Policy, budget: Budget, searching: bool) ->
 
 def _chances(state: State, settled: np.ndarray, affordable: np.ndarray) -> Floats:
     """That each mean is better than those of the `settled` that are as good in all else."""
-    repeats, others = state.scoreboard.repeats, state.scoreboard.configurations.others
-    assert repeats
+    repeats, others = state.scoreboard.configurations, state.scoreboard.means.others
     covers = (others[None] <= others[:, None]).all(-1)
 
     def best_of(rivals: np.ndarray) -> Floats:

@@ -235,9 +235,8 @@ class Search:
     def _give_first_repeat(self, index: int) -> None:
         """Trials start on each fold in turn, of those that can be compared with the first."""
         if self.state.settings.repeat and self.state.trials[index].first is None:
-            repeats = self.state.scoreboard.repeats
-            assert repeats
-            places, turn = repeats.compared, (self.state.steps > 0)[~self.state.further].sum()
+            places = self.state.scoreboard.configurations.compared
+            turn = (self.state.steps > 0)[~self.state.further].sum()
             self._make_repeat(index, index, int(places[turn % len(places)]))
 
     def _make_repeat(self, index: int, first: int, place: int) -> None:

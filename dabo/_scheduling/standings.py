@@ -63,7 +63,7 @@ class Standings:
         self.acquisition = acquire(policy, improvement, priced, state.rng())
 
         self.win_chances = improvement.win_chances(policy.least_gain)
-        self._has_result = bool(len(state.scoreboard.rivals.losses))
+        self._has_result = bool(len(state.scoreboard.incumbents.losses))
         # Until some result counts, the value to beat is only a guess, and no ground for a kill.
         self.hopeless = (self.win_chances < policy.kill_chance) & self._has_result
         self.hardest_constraints = improvement.hardest_constraints()
@@ -124,9 +124,8 @@ class Standings:
         settings, job = self._state.settings, self._job(row)
         after = self._free - job * self._rates[row]
         owed = max(self._owed_to(leader), self._owed_to_rivals())
-        repeats, further = self._state.scoreboard.repeats, 0
-        if repeats and not repeats.complete.any():
-            further = (len(repeats.offsets) - 1) * int(self.ends[leader])
+        table = self._state.scoreboard.configurations
+        further = (table.count - 1) * int(self.ends[leader]) * (not table.complete.any())
         if further and not self._has_result and after < owed + further * self._rates[leader]:
             return True
         if self._has_searched and after < owed:
@@ -224,7 +223,7 @@ class Standings:
         alive = (self.idle | self._running) & (self.steps > 0) & ~state.further[trials]
         alive &= np.isfinite(prospects)
         if self._has_result:
-            ahead = prospects < state.scoreboard.rivals.losses[0]
+            ahead = prospects < state.scoreboard.incumbents.losses[0]
             if state.ends_only and self.assessment.improvement.posterior.probabilistic:
                 ahead &= chances >= _LEADER_CHANCE
             alive &= ahead | ((chances >= _FAVOURITE_CHANCE) & (not state.settings.objectives))

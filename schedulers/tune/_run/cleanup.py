@@ -1,6 +1,5 @@
 """Which checkpoints are deleted. Those of the winner, and of the whole front, never are."""
 
-from collections import deque
 from contextlib import suppress
 
 from ray.tune.experiment import Trial
@@ -10,12 +9,6 @@ from dabo._ray.trials import beyond_limit, forget_checkpoints, name_of
 from dabo._scheduling.search import Search
 from dabo.errors import warn
 
-Step = tuple[int, int]
-"""A trial's index, and one of its steps."""
-
-_SETTLING_REPORTS = 3
-"""So many later reports may still show that a winner was luck, or that it broke a constraint."""
-
 
 class Cleaner:
     """It applies Tune's `num_to_keep` in Tune's place. If `thorough`, all that is left of a trial
@@ -24,16 +17,13 @@ class Cleaner:
     def __init__(self, search: Search, trials: dict[int, Trial], *, thorough: bool) -> None:
         self._search, self._state = search, search.state
         self._trials, self._thorough = trials, thorough
-        self._settled: set[Step] = set()
-        self._recent: deque[set[Step]] = deque(maxlen=2)
-        """The newest winner, and the one that it would give way to."""
-        self._kept: set[Step] = set()
+        self._kept: set[tuple[int, int]] = set()
 
     def sweep(self, index: int) -> list[int]:
         """Clean up after a change to this trial. Returns the trials that were looked at."""
         if index not in self._trials or not (self._thorough or self._kept or self._excess(index)):
             return []
-        before, self._kept = self._kept, self._steps_to_keep()
+        before, self._kept = self._kept, self._state.scoreboard.steps_to_keep()
         swept = [
             each
             for each in {index, *(trial for trial, _ in before - self._kept)}
@@ -45,25 +35,6 @@ class Cleaner:
 
     def _excess(self, index: int) -> set[str]:
         return beyond_limit(self._trials[index])
-
-    def _steps_to_keep(self) -> set[Step]:
-        state, board = self._state, self._state.scoreboard
-        # Any configuration whose repeats are under way may win yet.
-        points = board.configurations if board.repeats else board.rivals
-        pairs = zip(points.trials.tolist(), points.places.tolist(), strict=True)
-        best = {(index, state.trials[index].reports[place].step) for index, place in pairs}
-        if state.settings.complete and board.repeats:
-            best = {(each.trial, each.step) for each in state.front}
-        if not any(self._may_yet_fall(*each) for each in best):
-            self._settled = best
-            self._recent.clear()
-        elif best not in self._recent:
-            self._recent.append(best)
-        return self._settled.union(*self._recent)
-
-    def _may_yet_fall(self, index: int, step: int) -> bool:
-        trial = self._state.trials[index]
-        return trial.fate is None and step >= trial.reports[-_SETTLING_REPORTS:][0].step
 
     def _delete_unneeded(self, index: int) -> None:
         trial, known = self._trials[index], self._state.trials[index]
