@@ -2,6 +2,7 @@
 
 import os
 import socket
+from collections.abc import Sequence
 
 import torch
 
@@ -21,8 +22,13 @@ def autocast(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=native)
 
 
-def use_gpu(wanted: bool | None) -> None:
-    """Make `best_device` keep to `--gpu` or `--no-gpu`. Call it before anything touches CUDA."""
+def use_gpu(wanted: bool | None, visible: Sequence[str] = (), own: int = 0) -> None:
+    """Make `best_device` keep to `--gpu` or `--no-gpu`. Call it before anything touches CUDA.
+
+    With `visible`, the process sees those GPUs, and this thread computes on the `own` one of them.
+    """
+    if visible:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(visible)
     if wanted is False:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Ray hides none from an actor that asked for none
     elif wanted and not torch.cuda.is_available():
@@ -31,3 +37,5 @@ def use_gpu(wanted: bool | None) -> None:
             f"PyTorch {torch.__version__} ({built}) finds no GPU on {socket.gethostname()}: "
             "install a build that suits its NVIDIA driver, or pass --no-gpu"
         )
+    if visible:
+        torch.cuda.set_device(own)

@@ -29,6 +29,8 @@ PartMaker = Callable[[int, Path], None]
 """Writes the numbered part to the path, whole or not at all, the same on any actor."""
 TrainingJob = Callable[[Callable[[int], None]], None]
 """Trains from its last checkpoint, and calls its argument with each step's number."""
+Place = tuple[str, list[str]]
+"""A worker's node, and the GPUs that Ray has given it."""
 
 
 def part_paths(folder: Path, count: int) -> list[Path]:
@@ -94,12 +96,12 @@ class Cluster(ExitStack):
             cleanup.callback(rendezvous.unlink, missing_ok=True)
             workers = self._launch(_TrainingActor, batches, cleanup, max_concurrency=2)
             # An autoscaler may take longer to place them than the store waits for its last member.
-            ray.wait([worker.steps_done.remote() for worker in workers], num_returns=len(workers))
-            running = [
-                worker.run.remote(job, rank, len(workers), rendezvous)
-                for rank, worker in enumerate(workers)
-            ]
             try:
+                places = ray.get([worker.place.remote() for worker in workers])
+                running = [
+                    worker.run.remote(job, rank, places, rendezvous)
+                    for rank, worker in enumerate(workers)
+                ]
                 while running:
                     finished, running = ray.wait(running, timeout=0.5)
                     # First, as a dead worker also makes the others fail, with a vaguer error.
@@ -147,6 +149,16 @@ def interface_of(address: str) -> str | None:
     return next((name for name, own in interfaces if address in (a.address for a in own)), None)
 
 
+def gpus_beside(rank: int, places: Sequence[Place]) -> tuple[list[str], int]:
+    """Those of all the workers on this one's node, and which of them is its own.
+
+    Ray shows an actor only its own, and NCCL then cannot use NVLink. Ray Train shares them so too.
+    """
+    node, own = places[rank]
+    visible = sorted({gpu for other, gpus in places if other == node for gpu in gpus})
+    return visible, visible.index(own[0])
+
+
 class _PartActor:
     def __init__(self, gpu: bool, maker: Callable[[], PartMaker]) -> None:
         torch.set_num_threads(1)
@@ -166,16 +178,22 @@ class _TrainingActor:
     def steps_done(self) -> int:
         return self.step
 
-    def run(self, job: TrainingJob, rank: int, size: int, rendezvous: Path) -> None:
+    def place(self) -> Place:
         import ray
 
+        return ray.get_runtime_context().get_node_id(), list(map(str, ray.get_gpu_ids()))
+
+    def run(self, job: TrainingJob, rank: int, places: list[Place], rendezvous: Path) -> None:
+        import ray
+
+        size = len(places)
         if not rendezvous.parent.exists():
             raise DaboError(f"a worker cannot see {rendezvous.parent}: put --out on shared storage")
         torch.set_num_threads(1)
         # Gloo would bind the host name's address, which on many machines only they can reach.
         if interface := interface_of(ray.util.get_node_ip_address()):
             os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
-        use_gpu(self.gpu)
+        use_gpu(self.gpu, *gpus_beside(rank, places) if self.gpu else ())
         # Not a file:// address, in which PyTorch leaves a space as %20.
         store = distributed.FileStore(str(rendezvous), size)
         backend = "nccl" if self.gpu else "gloo"
