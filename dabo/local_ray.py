@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from dabo._ray.startup import fresh_token, single_machine
+from dabo._ray.startup import UV_SWITCH, fresh_token, installed_packages, single_machine
 
 
 @contextmanager
@@ -33,6 +33,7 @@ def loopback_environment() -> Iterator[dict[str, str]]:
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "disabled:",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            UV_SWITCH: os.environ.get(UV_SWITCH, "0"),
         }
 
 
@@ -42,7 +43,12 @@ def loopback() -> Iterator[None]:
 
     For nodes that `start_ray` does not make, such as a `ray.cluster_utils.Cluster`.
     """
-    with loopback_environment() as variables, fresh_token(), _applied(variables):
+    with (
+        loopback_environment() as variables,
+        fresh_token(),
+        installed_packages(),
+        _applied(variables),
+    ):
         yield
 
 
@@ -61,6 +67,7 @@ def start_ray(num_cpus: int | None = None, **init_kwargs: Any) -> Iterator[None]
     address = init_kwargs.pop("address", None) or os.environ.get("RAY_ADDRESS") or "local"
     options = {"logging_level": logging.WARNING, **init_kwargs}
     with ExitStack() as stack:
+        stack.enter_context(installed_packages())
         if address == "local":
             variables = stack.enter_context(loopback_environment())
             stack.enter_context(fresh_token())

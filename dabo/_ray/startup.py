@@ -1,12 +1,26 @@
 """What Ray reads once for a whole process, and a private Ray needs read again."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from unittest.mock import patch
 
 from dabo.errors import DaboError
 
 SWITCH = "ray._private.ray_constants.ENABLE_RAY_CLUSTER"
+UV_SWITCH = "RAY_ENABLE_UV_RUN_RUNTIME_ENV"
+
+
+@contextmanager
+def installed_packages() -> Iterator[None]:
+    """Under `uv run`, Ray would copy the current folder and build an environment for its workers.
+    It read that switch at import. One that the user has set holds."""
+    with (
+        patch(f"ray._private.ray_constants.{UV_SWITCH}", False, create=True)
+        if UV_SWITCH not in os.environ
+        else nullcontext()
+    ):
+        yield
 
 
 @contextmanager
