@@ -12,6 +12,7 @@ from ray.tune.experimental.output import ProgressReporter
 from ray.tune.logger import JsonLoggerCallback, TBXLoggerCallback
 from ray.tune.stopper import CombinedStopper, TimeoutStopper
 
+from dabo._ray.failures import make_resilient
 from dabo._ray.samples import SampleSource
 
 
@@ -32,6 +33,7 @@ class Controller:
         self._logged: set[str] = set()
         self._waiting: list[Trial] = []
         """Started, with no worker asked for yet."""
+        self._retried: set[Trial] = set()
         self._tune.update_max_pending_trials(-1)
         callbacks = self._tune._callbacks._callbacks
         for callback in callbacks:
@@ -89,12 +91,22 @@ class Controller:
         trial.init_local_path()
         self.changed(trial)
 
+    def retry_if(self, accepts: Callable[[Trial, Exception], bool]) -> None:
+        """Beside the retries that Tune's own `max_failures` allows."""
+
+        def retries(trial: Trial, error: Exception) -> bool:
+            (self._retried.add if accepts(trial, error) else self._retried.discard)(trial)
+            return trial in self._retried
+
+        make_resilient(self._tune, retries)
+
     def spare(self, trial: Trial) -> bool:
         """Withdraw a failure that befell the trial as it took over another's worker.
 
         Tune retries none of these, whatever `max_failures` allows. A lost node is the usual cause.
         """
-        if trial not in self._tune._resetting_trials or not trial.max_failures:
+        may_retry = trial.max_failures or trial in self._retried
+        if trial not in self._tune._resetting_trials or not may_retry:
             return False
         self._tune._resetting_trials.remove(trial)
         self.park(trial)

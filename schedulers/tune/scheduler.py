@@ -90,6 +90,8 @@ class DABOScheduler(TrialScheduler):
             {"latency_ms": "min"}. `front` has the results.
         trial_timeout_s: A trial that is silent for this long fails, and its slot is freed.
         goal: The run ends once its winner is as good as this.
+        max_failures: How often a trial that was ended from outside is tried again; -1 is no
+            limit. By default, until it has died four times with no new report.
         reduction_factor, brackets, stop_last_trials: ASHA's arguments. They have no effect.
     """
 
@@ -122,6 +124,7 @@ class DABOScheduler(TrialScheduler):
         objectives: Mapping[str, str] | None = None,
         trial_timeout_s: float | None = None,
         goal: float | None = None,
+        max_failures: int | None = None,
         reduction_factor: float | None = None,
         brackets: int | None = None,
         stop_last_trials: bool | None = None,
@@ -159,6 +162,7 @@ class DABOScheduler(TrialScheduler):
             objectives=checked_objectives(objectives),
             trial_timeout_s=trial_timeout_s,
             goal=goal,
+            max_failures=max_failures,
         )
         Search(Record(), None, policy, model, seed=seed)  # refuses wrong ones now
         self._forget_run()

@@ -15,7 +15,7 @@ from dabo._history.settings import Score, checked_objectives
 from dabo._history.warping import Bounds
 from dabo._space.domains import is_number
 from dabo._transfer.sources import Source, checked_sources
-from dabo.errors import DaboError
+from dabo.errors import DaboError, whole_number
 from dabo.policy import Policy
 
 _LARGEST = 10**15
@@ -101,6 +101,7 @@ class Settings(Objective):
     objectives: tuple[tuple[str, int], ...] = ()
     trial_timeout_s: float | None = None
     goal: float | None = None
+    max_failures: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -121,6 +122,8 @@ class Settings(Objective):
             is_number(seconds) and seconds > 0
         ):
             raise DaboError(f"trial_timeout_s must be a number of seconds above 0, not {seconds!r}")
+        if self.max_failures is not None:
+            whole_number("max_failures", self.max_failures, -1)
         if self.goal is not None and not is_number(self.goal):
             raise DaboError(f"the goal must be a number, not {self.goal!r}")
 

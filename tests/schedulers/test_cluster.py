@@ -45,7 +45,6 @@ def test_a_new_node_is_used_and_a_lost_one_costs_at_most_a_step(cluster, bare_la
         DABOScheduler(max_t=12, budget=80, seed=0),
         slots=2,
         num_samples=30,
-        max_failures=2,
         callbacks=[weather],
     )
     assert weather.lost

@@ -96,7 +96,7 @@ def test_a_worker_that_dies_as_it_changes_hands_costs_no_trial(lab):
             if trial is trials[0]:
                 ray.kill(trial.temporary_state.ray_actor)
 
-    options = {"max_failures": 1, "callbacks": [KillFreedWorker()], **grid(0.3, 0.4)}
+    options = {"callbacks": [KillFreedWorker()], **grid(0.3, 0.4)}
     run = lab.run(lab.function(), DABOScheduler(max_t=2, grace_period=2), **options)
     assert run.analysis.trials[1].num_failures
     assert run.fates == {"finished": 2}

@@ -35,7 +35,7 @@ def test_no_module_outside_the_package_uses_a_private_name_of_rays():
 
 
 def test_every_private_name_in_the_package_is_checked():
-    files = ("controller.py", "samples.py", "trials.py")
+    files = ("controller.py", "failures.py", "samples.py", "trials.py")
     used = set().union(*(private_names(PACKAGE / file) for file in files))
     assert len(used) > 25
     assert used <= set(re.findall(r"\w+", Path(names.__file__).read_text()))

@@ -22,6 +22,7 @@ from dabo._space import literals
 from dabo._space.baseline import agrees
 from dabo.errors import warn
 from dabo.schedulers.tune._run.baseline import baseline_trial
+from dabo.schedulers.tune._run.retries import Retries
 from dabo.schedulers.tune._run.slots import Slots
 from dabo.schedulers.tune._run.stopwatch import Stopwatch
 from dabo.schedulers.tune.settings import Settings
@@ -46,7 +47,7 @@ class TuneBackend:
             self.saving = "with reports"
         elif self._overrides("save_checkpoint") and self._overrides("load_checkpoint"):
             self.saving = "on request"
-        self.stopwatch = Stopwatch()
+        self.stopwatch, self.retries = Stopwatch(), Retries(0)
         self._controller, self._algorithm, self._search = controller, algorithm, search
         self.indices = {t.id: i for i, t in enumerate(search.state.trials) if not t.earlier}
         self._promised = _ENDLESS if start_all else samples_asked_for(algorithm)
@@ -125,8 +126,11 @@ class TuneBackend:
                 self.fail(driver, trial)
 
     def fail(self, driver: Driver, trial: Trial) -> None:
-        reason = f"it raised an error or lost its worker: see error.txt in {trial.relative_logdir}"
-        driver.end(self.index(trial), "failed", reason, final=False)
+        index = self.index(trial)
+        blameless = self.retries.is_blameless(index)
+        cause = "was ended from outside" if blameless else "raised an error or lost its worker"
+        reason = f"it {cause}: see error.txt in {trial.relative_logdir}"
+        driver.end(index, "failed", reason, final=False, from_outside=blameless)
 
     def turn(self, driver: Driver) -> None:
         known = self._search.state.trials
@@ -153,6 +157,7 @@ class ControllingBackend(TuneBackend):
         super().__init__(controller, tune.samples.algorithm, search, settings.start_all)
         self._tune, self._source, self._baseline = tune, tune.samples, settings.baseline
         self._slots = Slots(self._source.max_concurrent, may_grow=not tune.owns_cluster)
+        self.retries = Retries(settings.max_failures)
         self._drawn: dict[int, Trial] = {}
         """Samples that have not started. Those of an earlier process are made anew as they do."""
         self._unresolved = {

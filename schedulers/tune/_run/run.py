@@ -9,6 +9,7 @@ from ray.tune.experiment import Trial
 from dabo._history.events import Configured, Ended, Measured
 from dabo._history.state import State
 from dabo._ray.controller import Controller, is_restored
+from dabo._ray.failures import came_from_outside
 from dabo._scheduling.driver import Driver
 from dabo._scheduling.pausing import Result
 from dabo._scheduling.search import Search
@@ -67,6 +68,8 @@ class TuneRun:
         self._lags: dict[int, float] = {}
         self._summarised = False
         self._take_over(list(controller.get_trials()))
+        if tune:
+            tune.retry_if(self._is_retried)
 
     def _recovered(self, trials: list[Trial]) -> State:
         try:
@@ -166,6 +169,16 @@ class TuneRun:
         if self._tune:
             self._tune.note_ended(trial)
         self.turn()
+
+    def _is_retried(self, trial: Trial, error: Exception) -> bool:
+        known = self.state.trials[index := self._backend.index(trial)]
+        if not self._backend.retries.grants(
+            index, known.step, from_outside=came_from_outside(error)
+        ):
+            return False
+        if known.step in known.checkpoints:  # as after a pause, it may start over unnoticed
+            self._driver.pausing.paused(index)
+        return True
 
     def on_save(self, trial: Trial) -> None:
         index = self._backend.index(trial)
