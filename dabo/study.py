@@ -24,13 +24,14 @@ from dabo._history.state import State
 from dabo._history.trial import Trial
 from dabo._history.warping import Bounds
 from dabo._posterior.forecaster import Forecaster
+from dabo._scheduling.endings import futility
 from dabo._scheduling.search import Search
 from dabo._space.baseline import checked_baseline
 from dabo._space.domains import copied
 from dabo._space.space import Space
 from dabo._storage import study_file
 from dabo.decisions import Decision, Job
-from dabo.errors import DaboError, whole_number
+from dabo.errors import DaboError, warn, whole_number
 from dabo.forecast import Forecast
 from dabo.policy import Policy
 
@@ -238,6 +239,8 @@ class Study:
     def ask(self) -> Job | None:
         """The next job. None means that there is none now; `done` says whether that is final."""
         trial = self._search.ask()
+        if trial is None and (why := futility(self.record)):
+            warn(f"the study has ended: {why}. To go on, add a trial with required=True")
         return None if trial is None else self._job(trial)
 
     def tell(

@@ -132,7 +132,7 @@ class State:
             case events.Started() | events.Requested():
                 self._required[index] = True  # it is among Tune's results now, even after a crash
             case events.Ended():
-                self.silent_ends += trial.stop > 0 and not trial.reports
+                self.silent_ends += bool(trial.stop or trial.failures) and not trial.reports
                 if event.fate == "failed" and not event.from_outside:
                     self.failed_by_themselves.add(index)
             case events.Reopened():
@@ -148,6 +148,7 @@ class State:
             raise IndexError(f"trial {len(self.trials)} is missing")
         config, flags = event.config or {}, (event.required, event.earlier, event.length)
         self.trials.append(Trial(str(index), f"trial {index}", "", config, *flags, sample=config))
+        self.trials[-1].reports_before = len(self.reporters)
         self._required.append(event.required)
         self._earlier.append(event.earlier)
         self._lengths.append(event.length or 0)

@@ -74,6 +74,8 @@ class Trial:
     """With `repeat`, the first trial of its configuration, which may be itself..."""
     repeat: int = 0
     """...and its place among the values."""
+    reports_before: int = 0
+    """How many the search had when it was added."""
 
     def __post_init__(self) -> None:
         self._first = self._lowest = math.inf

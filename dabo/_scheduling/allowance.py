@@ -11,6 +11,8 @@ _REDUCTION = 4
 """The default of Ray's ASHA."""
 _STOP_ONLY = 1.4
 """The allowance grows by this factor where trials cannot pause, or must finish to win."""
+_MOST_BARREN = 3
+"""In allowances, what may go to trials with no feasible value before that counts too."""
 _MANY_SAMPLES = 256
 """Beyond so many, the samples count by their square root. Endless ones count as so many."""
 
@@ -42,7 +44,8 @@ def allowance(state: State, policy: Policy, typical: float, unproposed: float) -
     return settings.thoroughness * (1 + len(settings.objectives)) * steps
 
 
-def exempt_steps(state: State) -> int:
+def exempt_steps(state: State, allowed: float) -> float:
     """Those of further repeats, and of trials that ended with no feasible value to win with."""
     barren = state.having("killed", "diverged", "finished") & np.isinf(state.feasible_losses)
-    return int(state.charged[barren | state.further].sum())
+    wasted = state.charged[barren & ~state.further].sum()
+    return float(state.charged[state.further].sum() + min(wasted, _MOST_BARREN * allowed))

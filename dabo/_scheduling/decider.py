@@ -12,8 +12,8 @@ from dabo._history.events import Config
 from dabo._history.state import State
 from dabo._history.timeline import timeline_of
 from dabo._scheduling.budget import Budget, has_reached_goal
-from dabo._scheduling.endings import REPORTS_BEFORE_KILL
-from dabo._scheduling.obligations import first_owed, owed_to
+from dabo._scheduling.endings import REPORTS_BEFORE_KILL, futility
+from dabo._scheduling.obligations import first_owed, owed_to, steps_to_a_result
 from dabo._scheduling.racing import Repeat, due_repeat
 from dabo._scheduling.reasons import unmet_constraint, with_figures
 from dabo._scheduling.standings import Standings
@@ -73,6 +73,8 @@ class Decider:
             if owed := first_owed(state, budget):
                 action: Action = "resume" if state.trials[owed[0]].reports else "start"
                 return [self._plain(owed[0], action, owed[1])]
+            if futility(state):
+                return []
             if repeat := self._repeat(searching=True):
                 return [self._start(repeat)]
             return None if state.has_value else self._blind_start()
@@ -99,6 +101,9 @@ class Decider:
 
     def _blind_start(self) -> list[Move]:
         state, rng = self._state, self._state.rng()
+        first_job = self._plain(PROPOSAL, "start", "").decision.stop or 0
+        if 0 <= self._budget.unassigned - steps_to_a_result(state) < first_job:
+            return []  # one more trial, and none could be finished
         reason = "there is no finite value to forecast from yet"
         new = np.flatnonzero(state.having("new"))
         started = len(state.trials) - len(new)
@@ -115,7 +120,8 @@ class Decider:
 
     def _step_aside(self, standings: Standings, row: int, can_pause: bool, has_rival: bool) -> Move:
         """The verdict on a trial that holds a worker, and is not the one to run."""
-        if row == standings.leader:
+        last_hope = not can_pause and standings.leads_the_living(row)
+        if row == standings.leader or (last_hope and not standings.crowds_out_leader(row)):
             reason = "another trial comes first" if has_rival else "a running trial may overtake it"
             if can_pause:
                 return self._explained(standings, row, "pause", reason)

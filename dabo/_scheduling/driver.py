@@ -12,6 +12,7 @@ import numpy as np
 
 from dabo._history.events import Fate, Requested
 from dabo._scheduling.budget import Budget, has_reached_goal
+from dabo._scheduling.endings import futility
 from dabo._scheduling.late_metrics import LateMetrics
 from dabo._scheduling.pausing import PauseGuard, Result, Saving
 from dabo._scheduling.search import Search
@@ -20,8 +21,6 @@ from dabo.errors import warn
 Answer = Literal["continue", "pause", "stop"]
 _BUDGET_SPENT = "the budget was spent"
 _ENDLESS = 10**9
-_MOST_UNREPORTED = 30
-"""With endless samples, this many trials in a row that end with no report end the search."""
 LARGEST_POOL = 2000
 """Unstarted samples kept on hand, of a finite number."""
 _ENDLESS_POOL, _SAMPLES_PER_START = (256, 1000), 12
@@ -107,9 +106,7 @@ class Driver:
         """The trial to give a worker now. With none to give and none running, the run ends."""
         if self.complete:
             return None
-        most, trial = _MOST_UNREPORTED, None
-        # Failures cost no budget, so with endless samples nothing else would end the run.
-        failing = self._backend.samples is None and self._state.silent_ends >= most
+        trial, failing = None, futility(self._state)
         if not failing:
             self._draw(self._shortfall(stalled=False))
             if self._backend.has_room(self.running):
@@ -118,8 +115,7 @@ class Driver:
             self.running.append(trial)
             self.pausing.got_job(trial)
         elif not self.running and (failing or not self._expects_samples):
-            reason = f"{most} trials in a row ended before their first report"
-            self.conclude(reason if failing else None)
+            self.conclude(failing)
         return trial
 
     def report(self, trial: int, result: Result) -> Answer:

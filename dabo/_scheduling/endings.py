@@ -1,4 +1,4 @@
-"""When a trial's own reports end it, with no forecast."""
+"""When a trial's own reports end it, or the search, with no forecast."""
 
 import math
 
@@ -14,6 +14,7 @@ REPORTS_BEFORE_KILL = 3
 """A trial that could wait is not given up with fewer."""
 ENDLESS_REPORTS = 1000
 """With no `max_t`, a trial this long is taken to have no end of its own."""
+_MOST_SILENT_ENDS, _MOST_UNMEASURED = 30, 10
 _NEVER_FINITE = "it diverged: it never reported a finite value"
 _WAIT_RATIO = 2
 """A trial may lack a finite value this many times as long as any other did..."""
@@ -31,6 +32,18 @@ def ending(state: State, trial: Trial, step: int, policy: Policy) -> tuple[Fate,
         return ("diverged", _NEVER_FINITE) if _has_waited_enough(state, trial) else None
     if _is_endless(state, trial) and _has_stalled(state, trial, policy):
         return "finished", "it has no end of its own, and no longer improves"
+    return None
+
+
+def futility(state: State) -> str | None:
+    """Why the search must end, if its trials are of no use and no budget would stop it."""
+    settings = state.settings
+    if settings.samples is None and state.silent_ends >= _MOST_SILENT_ENDS:
+        return f"{_MOST_SILENT_ENDS} trials in a row ended before their first report"
+    if not settings.has_budget and state.having("finished").sum() >= _MOST_UNMEASURED:
+        for name in state.tracked:
+            if not any(name in trial.metrics for trial in state.trials):
+                return f"{_MOST_UNMEASURED} trials have finished, and none has reported {name!r}"
     return None
 
 

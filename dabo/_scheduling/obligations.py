@@ -1,5 +1,7 @@
 """The jobs that trials are owed whatever their forecast."""
 
+import math
+
 import numpy as np
 
 from dabo._history.state import State
@@ -40,3 +42,12 @@ def first_owed(state: State, budget: Budget) -> tuple[int, str] | None:
         if reason := owed_to(state, index):
             return index, reason
     return None
+
+
+def steps_to_a_result(state: State) -> float:
+    """Where only finished trials count: the fewest more that one of the running trials needs."""
+    if not (state.must_finish and (length := state.settings.max_t)):
+        return math.inf
+    repeats, lengths = state.scoreboard.configurations.count, state.lengths(length)
+    running = np.flatnonzero(state.having("running"))
+    return min((repeats * lengths[i] - state.trials[i].stop for i in running), default=math.inf)

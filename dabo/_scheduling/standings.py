@@ -126,7 +126,8 @@ class Standings:
         owed = max(self._owed_to(leader), self._owed_to_rivals())
         table = self._state.scoreboard.configurations
         further = (table.count - 1) * int(self.ends[leader]) * (not table.complete.any())
-        if further and not self._has_result and after < owed + further * self._rates[leader]:
+        needed = owed + further * self._rates[leader]
+        if not self._has_result and after < needed and (further or needed <= self._free):
             return True
         if self._has_searched and after < owed:
             return True
@@ -137,6 +138,11 @@ class Standings:
             + 2 * settings.switch_seconds
         )
         return bool(settings.seconds_left < job * seconds[row] + reserve)
+
+    def leads_the_living(self, row: int) -> bool:
+        """Whether it leads but for trials that have not reported in its time, and may be dead."""
+        born = self._state.trials[self.assessment.trials[row]].reports_before
+        return self._state.must_finish and self._likeliest_to_finish_best(born) == row
 
     def leader_may_run(self) -> bool:
         """It waits for a job that is out, if only one of the two trials could be finished."""
@@ -177,7 +183,8 @@ class Standings:
     def _allowance_left(self, times: float = 1) -> float:
         """In typical trials, of so many `times` the allowance."""
         whole = allowance(self._state, self._policy, self._typical, self._unproposed)
-        return (times * whole - self._budget.committed + exempt_steps(self._state)) / self._typical
+        counted = self._budget.committed - exempt_steps(self._state, whole)
+        return (times * whole - counted) / self._typical
 
     def _left_to_spend(self) -> float:
         """In typical trials."""
@@ -216,12 +223,14 @@ class Standings:
         below = improvement.forecast(row, self.assessment.seen.ends[row]).cdf(latest)
         return None if (1 - below if state.sign > 0 else below) > _WORSENING_CHANCE else row
 
-    def _likeliest_to_finish_best(self) -> int | None:
+    def _likeliest_to_finish_best(self, heard_since: int = 0) -> int | None:
         """An unfinished trial's values may rise or fall yet, so its forecast has the last word."""
         state, trials, chances = self._state, self.assessment.trials, self.win_chances
         prospects = state.prospects[trials]
         alive = (self.idle | self._running) & (self.steps > 0) & ~state.further[trials]
         alive &= np.isfinite(prospects)
+        for row in np.flatnonzero(alive & self._running):
+            alive[row] = state.trials[trials[row]].told[-1] >= heard_since
         if self._has_result:
             ahead = prospects < state.scoreboard.incumbents.losses[0]
             if state.ends_only and self.assessment.improvement.posterior.probabilistic:

@@ -9,7 +9,7 @@ from datetime import datetime
 from optuna.trial import FrozenTrial, TrialState
 
 from dabo._dalce.stopping import has_diverged
-from dabo._history.events import Config, Fate, Measured, Remembered, Reopened
+from dabo._history.events import Config, Fate, Measured, Remembered
 from dabo._history.settings import length_rule
 from dabo._history.state import State
 from dabo._history.timeline import timeline_of
@@ -150,21 +150,9 @@ class Mirror:
         if number in self._diverged:
             return "it diverged"
         if trial.fate is None and trial.step >= due:
-            self._set_silent_leaders_aside(index)
             search.give_back(index, failed=False)
             self._due[number] = search.review(index, False).stop or 0
         return None if trial.fate in (None, "finished") else trial.reason
-
-    def _set_silent_leaders_aside(self, index: int) -> None:
-        """One that has not reported since this trial began is no rival: its process may be dead."""
-        trials = self._state.trials
-        while (leader := self._state.leader) is not None and leader != index:
-            if (
-                trials[leader].fate
-                or trials[leader].reports[-1].time > trials[index].reports[0].time
-            ):
-                return
-            self._search.end(leader, "killed", "it has gone silent", final=False)
 
     def _index_of(self, trial: FrozenTrial) -> int | None:
         """None while the trial may be asking for more parameters."""
@@ -181,8 +169,6 @@ class Mirror:
 
     def _follow(self, trial: FrozenTrial, index: int) -> None:
         search, known, settings = self._search, self._state.trials[index], self._state.settings
-        if known.fate and not known.final:
-            search.log(Reopened(index))
         reports, length = reports_of(trial), known.length or settings.max_t
         if 0 in reports:
             search.configure(offset=1)

@@ -15,7 +15,7 @@ import ray
 from ray import tune
 
 from dabo import DABOScheduler
-from dabo._scheduling import driver
+from dabo._scheduling import driver, endings
 from dabo._scheduling.driver import Driver
 from dabo.schedulers.tune import best_step
 
@@ -105,7 +105,7 @@ def test_a_worker_that_dies_as_it_changes_hands_costs_no_trial(lab):
 
 @pytest.mark.slow
 def test_endless_samples_that_all_fail_end_the_run(lab, monkeypatch):
-    monkeypatch.setattr(driver, "_MOST_UNREPORTED", 2)
+    monkeypatch.setattr(endings, "_MOST_SILENT_ENDS", 2)
     monkeypatch.setattr(driver, "_ENDLESS_POOL", (8, 8))
     scheduler = DABOScheduler(max_t=5, budget=20, seed=0)
     run = lab.run(lambda config: 1 / 0, scheduler, num_samples=-1, raise_on_failed_trial=False)
