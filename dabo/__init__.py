@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from dabo.extrapolation import extrapolate
     from dabo.forecast import Forecast
     from dabo.record import read_record
+    from dabo.schedulers.script.function import sweep
     from dabo.schedulers.tune import (
         DABOScheduler,
         DALCEScheduler,
@@ -34,6 +35,7 @@ __all__ = [
     "extrapolate",
     "read_record",
     "set_budget",
+    "sweep",
 ]
 
 _HOMES = {
@@ -49,6 +51,7 @@ _HOMES = {
     "extrapolate": "dabo.extrapolation",
     "read_record": "dabo.record",
     "set_budget": "dabo.schedulers.tune",
+    "sweep": "dabo.schedulers.script.function",
 }
 
 sys.meta_path.append(MovedModules())

@@ -14,7 +14,6 @@ import typer
 from dabo.errors import DaboError
 
 _INTERRUPTED = 130
-_MOST_DOUBTS = 5
 
 
 def register(app: typer.Typer) -> None:
@@ -23,10 +22,18 @@ def register(app: typer.Typer) -> None:
 
 def run(
     sweep_file: Annotated[
-        Path, typer.Argument(metavar="SWEEP.yaml", help="In Weights & Biases' format.")
+        Path,
+        typer.Argument(
+            metavar="SWEEP",
+            help="A Weights & Biases sweep file, or a script that calls wandb.agent.",
+        ),
     ],
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- ARGUMENTS]", help="Such a script's own.")
+    ] = None,
     budget: Annotated[
-        float | None, typer.Option(help="Steps over all trials, in place of the file's.")
+        str | None,
+        typer.Option(help="Steps over all trials, or compute such as 40h, in place of the file's."),
     ] = None,
     workers: Annotated[int | None, typer.Option(min=1, help="Trials to run at once.")] = None,
     address: Annotated[
@@ -35,47 +42,52 @@ def run(
     out: Annotated[
         str | None, typer.Option(help="Folder for the experiment. By default dabo-runs/SWEEP.")
     ] = None,
+    retry_failed: Annotated[
+        bool, typer.Option("--retry-failed", help="On resuming, run the failed trials again.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Tune a script that logs or prints its metric. The same command again resumes."""
     if os.name != "posix":
         raise DaboError("dabo run needs Linux or macOS; on Windows, use WSL")
-    if out and "://" in out:
-        raise DaboError("--out must be a folder; on a cluster, one on a shared disk")
     from dabo.report.status import Status
-    from dabo.schedulers.script.files import FILES, RUNS, not_kept
-    from dabo.schedulers.script.progress import say
+    from dabo.schedulers.script.agent import AS_ONE_TRIAL, read_script
+    from dabo.schedulers.script.files import RUNS
+    from dabo.schedulers.script.outcome import outcome_of
     from dabo.schedulers.script.sweep import read_sweep
     from dabo.schedulers.script.trainable import (
         CHECKPOINT_VARIABLE,
+        USES_AGENT,
         USES_WANDB,
         WANDB_FILE,
         WANDB_VARIABLE,
     )
-    from dabo.schedulers.script.tuning import run_sweep
-    from dabo.schedulers.tune import best_step
+    from dabo.schedulers.script.tuning import Options, run_sweep
 
-    sweep = read_sweep(sweep_file)
-    folder = Path(out or Path(RUNS, sweep_file.stem)).expanduser().resolve()
+    options = Options(
+        Path(out or Path(RUNS, sweep_file.stem)), budget, workers, address, retry_failed
+    )
+    folder, is_script = options.out, sweep_file.suffix.lower() == ".py"
+    if arguments and not is_script:
+        raise DaboError(f"a sweep file takes no arguments, such as {arguments[0]!r}: use `command`")
+    sweep = read_script(sweep_file, arguments or ()) if is_script else read_sweep(sweep_file)
+    given = {"--out": folder, "--workers": workers, "--address": address}
+    argv = ["dabo", "run", str(sweep_file.resolve())]
+    argv += [str(word) for pair in given.items() if pair[1] for word in pair]
+    launch = {"argv": argv, "arguments": arguments or [], "cwd": str(Path.cwd())}
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        record = run_sweep(sweep, folder, budget, workers, address)
+        record = run_sweep(sweep, options, launch)
     if not record.settings.complete:
         typer.echo("Interrupted. The same command again resumes.", err=True)
         raise typer.Exit(_INTERRUPTED)
-    if (nearest := record.nearest()) is None:
-        raise DaboError(f"no trial reported a finite {record.settings.metric}: see {folder}")
-    best, trial = best_step(folder), (record.best() or nearest)[0]
+    outcome = outcome_of(record, folder)
+    best, trial, kept = outcome.best, outcome.trial, outcome.files and str(outcome.files)
     variables = f'{CHECKPOINT_VARIABLE}="$(mktemp -d)" ' if sweep.resumable else ""
     if trial.results[-1].get(USES_WANDB):
         variables += f"{WANDB_VARIABLE}={shlex.quote(str(folder / trial.id / WANDB_FILE))} "
-    files = folder / trial.id / FILES
-    kept = str(files) if best and any(file.is_file() for file in files.rglob("*")) else None
+    if trial.results[-1].get(USES_AGENT):
+        variables += AS_ONE_TRIAL
     command = sweep.command.to_paste(trial.config, folder / trial.id, variables)
-    doubts = not_kept(folder / trial.id) if best else {}
-    for name, reason in list(doubts.items())[:_MOST_DOUBTS]:
-        say(f"dabo: {name} is not kept as the winner's: {reason}")
-    if len(doubts) > _MOST_DOUBTS:
-        say(f"dabo: nor are {len(doubts) - _MOST_DOUBTS:,} more, which --json lists")
     if not as_json:
         if kept:
             print(f"\nThe files that the winner wrote are in {kept}")
@@ -84,7 +96,8 @@ def run(
         print(f"\n{title}:\n{command}")
         return
     figures = asdict(Status.of(record))
-    figures.update(command=best and command, experiment=str(folder), files=kept, not_kept=doubts)
+    figures.update(command=best and command, experiment=str(folder), files=kept)
+    figures.update(not_kept=outcome.not_kept)
     if best:
         figures["best"]["checkpoint"] = best.checkpoint and best.checkpoint.path
     print(json.dumps(figures, indent=2))

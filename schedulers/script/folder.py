@@ -1,7 +1,6 @@
 """A sweep's experiment folder: one run at a time, and only of the sweep that began there."""
 
 import fcntl
-import hashlib
 import json
 import time
 from collections.abc import Iterator
@@ -22,7 +21,7 @@ _SWEEP_FILE, _SCRIPT_FILE = "sweep.json", ".script"
 def claimed(folder: Path, identity: dict[str, Any]) -> Iterator[bool]:
     """Yields whether there is a run to go on with. Waits for the last scripts before and after."""
     stored = folder / _SWEEP_FILE
-    has_run = any(folder.glob("experiment_state-*.json")) or any(folder.glob(f"{FOLDER}/*.jsonl"))
+    has_run = _has_run(folder)
     foreign = stored.exists() and not (has_run or (folder / LOCK_FILE).exists())
     if folder.is_file() or foreign or (has_run and not stored.exists()):
         raise DaboError(f"{folder} holds something other than a sweep: give another --out")
@@ -43,10 +42,21 @@ def claimed(folder: Path, identity: dict[str, Any]) -> Iterator[bool]:
             _wait_until_alone(lock)
 
 
-def script_has_changed(folder: Path, program: Path | None) -> bool:
+def accepts(folder: Path, identity: dict[str, Any], digest: str) -> bool:
+    """Whether this sweep could start in the folder, or go on there with the same program."""
+    if not folder.exists():
+        return True
+    with suppress(DaboError, OSError):
+        if (folder / LOCK_FILE).exists() and not (_has_run(folder) and _has_results(folder)):
+            return True
+        _check_unchanged(folder / _SWEEP_FILE, identity)
+        return (folder / _SCRIPT_FILE).read_text() == digest
+    return False
+
+
+def script_has_changed(folder: Path, digest: str) -> bool:
     """Since the last run in this folder."""
     stored = folder / _SCRIPT_FILE
-    digest = hashlib.sha256(program.read_bytes()).hexdigest() if program else ""
     changed = stored.exists() and stored.read_text() != digest
     stored.write_text(digest)
     return changed
@@ -64,6 +74,10 @@ def _wait_until_alone(lock: IO[str]) -> bool:
             pass
         return True
     return False
+
+
+def _has_run(folder: Path) -> bool:
+    return any(folder.glob("experiment_state-*.json")) or any(folder.glob(f"{FOLDER}/*.jsonl"))
 
 
 def _has_results(folder: Path) -> bool:

@@ -8,12 +8,19 @@ from dabo._history.events import Config
 
 _BARE = re.compile(r"[\w/:+.%*@?|-]+( +[\w/:+.%*@?|-]+)*", re.ASCII)
 _NOT_TEXT = re.compile(r"null|true|false|[-+]?(inf|nan|[\d_.]+(e[-+]?[\d_]+)?)", re.IGNORECASE)
+_FOR_HYDRA = re.compile(
+    r"\[.*\]|\{.*\}|'.*'|\".*\"|.*\$\{.*\}.*|([^\\,=]*\\[,=()\[\]{} ])+[^\\,=]*"
+)
+"""A list, a mapping, a quotation, an interpolation, or text with its own escapes."""
 
 
 def overrides(config: Config, prefix: str = "") -> Iterator[str]:
+    """As under W&B's agent, Hydra gives a text its type. One that it would refuse is quoted."""
     for key, value in config.items():
         if isinstance(value, dict) and value:
             yield from overrides(value, f"{prefix}{key}.")
+        elif isinstance(value, str) and (_BARE.fullmatch(value) or _FOR_HYDRA.fullmatch(value)):
+            yield f"{prefix}{key}={value}"
         else:
             yield f"{prefix}{key}={_written(value)}"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dabo.logs.printed import Metrics
 from dabo.schedulers.script.files import Workplace
-from dabo.schedulers.script.listener import ScriptListener
+from dabo.schedulers.script.listener import Memory, ScriptListener
 
 GRACE_SECONDS = 5.0
 """From SIGTERM to SIGKILL. At the end of a run, Tune waits ten seconds for a trial to stop."""
@@ -44,6 +44,7 @@ class Reports(list[Metrics]):
 
     notes: Sequence[str] = ()
     trackers: Collection[str] = ()
+    memory: Memory | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Exit:
     names_seen: Sequence[str] = ()
     fault: str | None = None
     """Why the script was ended: its metric could not be read for sure."""
+    from_outside: bool = False
+    lacked_memory: bool = False
 
 
 class ScriptProcess:
@@ -87,7 +90,7 @@ class ScriptProcess:
 
     def stop(self, *, keep: bool = True) -> None:
         """Returns once the script and all that it started are gone, and its files are kept."""
-        with self._connection, suppress(EOFError, OSError):
+        with suppress(EOFError, OSError), self._connection:
             self._connection.send(KEEP if keep else DISCARD)
             while True:
                 self._connection.recv()

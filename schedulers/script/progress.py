@@ -1,5 +1,6 @@
 """What a sweep says as it runs, and its early end if the script never works."""
 
+import re
 import sys
 import time
 from functools import reduce
@@ -29,6 +30,16 @@ _WIDEST = 300
 
 def say(*lines: str) -> None:
     print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
+
+
+def _last_failure(trial: Trial) -> list[str]:
+    """Tune's text of it, its cause, and the script's last lines."""
+    errors = Path(str(trial.error_file)).read_text(errors="replace").strip()
+    error = re.split(r"^Failure # \d+ \(occurred", errors, flags=re.MULTILINE)[-1]
+    _, ours, message = error.partition(f"{ScriptError.__name__}: ")
+    if ours:
+        return [error, *message.splitlines()]
+    return [error, "lost its worker" if " died" in error else "failed", *error.splitlines()[-3:]]
 
 
 class SweepProgress(Callback):
@@ -76,11 +87,13 @@ class SweepProgress(Callback):
             self._notes.add(text)
             say(f"dabo: {text}")
 
+    def on_trial_recover(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
+        whence = "goes on from its checkpoint" if trial.has_checkpoint() else "starts again"
+        say(f"Trial {trial.trial_id} {_last_failure(trial)[1]}, and {whence}")
+
     def on_trial_error(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
         self._started.setdefault(trial.trial_id, trial)
-        error = Path(str(trial.error_file)).read_text(errors="replace").strip()
-        _, ours, message = error.partition(f"{ScriptError.__name__}: ")
-        cause, *lines = message.splitlines() if ours else ["failed", *error.splitlines()[-3:]]
+        error, cause, *lines = _last_failure(trial)
         heard = self._scheduler.record.reporters and cause.startswith("ended without")
         if UnheardScriptError.__name__ in error and not heard:
             self._unheard = self._unheard or f"the script {cause}"

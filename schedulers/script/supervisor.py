@@ -27,6 +27,7 @@ from dabo.logs.printed import Metrics
 from dabo.schedulers.script.files import TrialFiles
 from dabo.schedulers.script.listener import TRACKERS
 from dabo.schedulers.script.process import DISCARD, GO_ON, Exit, Launch, Reports
+from dabo.schedulers.script.signals import memory_kills, was_ended_by
 
 _LINUX = sys.platform == "linux"
 _LISTS_CHILDREN = Path("/proc/thread-self/children").exists()
@@ -42,6 +43,7 @@ class Supervisor:
         self._code: int | None = None
         self.exited = False
         """Whether the script came to its end by itself."""
+        self._memory_kills = 0
         self._reports: list[Metrics] = []
         self._held: list[int] = []
         self._signals, wakeup = os.pipe()
@@ -83,6 +85,8 @@ class Supervisor:
                 fcntl.fcntl(stream, fcntl.F_SETFL, os.O_ASYNC)
 
     def advance(self) -> Reports | Exit:
+        if self._code is None:
+            self._memory_kills = memory_kills()
         if self._held:
             self._signal(signal.SIGCONT, self._held)
         while not (self._reports or self._fault) and self._code is None:
@@ -99,15 +103,23 @@ class Supervisor:
             self._signal(signal.SIGSTOP, self._held)
             self._read(0)
         else:
-            self.exited |= self._code is not None and self._code >= 0 and not self._fault
             self.stop()
-            self._hear(self._launch.listener.close)
+            self.exited = (self._code or 0) >= 0 and not (self._fault or self._was_signalled)
+            if not self._was_signalled:  # or a step that was cut short would count
+                self._hear(lambda: self._launch.listener.close(succeeded=not self._code))
         reports, listener, self._reports = Reports(self._reports), self._launch.listener, []
         reports.notes, reports.trackers = listener.notes, listener.trackers
+        reports.memory = listener.memory
         if reports and not self._fault:
             return reports
-        last_lines = list(listener.printed.last_lines)
-        return Exit(self._code or 0, last_lines, listener.names_seen, self._fault)
+        code, last_lines = self._code or 0, list(listener.printed.last_lines)
+        starved = was_ended_by(code, signal.SIGKILL) and memory_kills() > self._memory_kills
+        outside = self._was_signalled and not (starved or self._fault)
+        return Exit(code, last_lines, listener.names_seen, self._fault, outside, starved)
+
+    @property
+    def _was_signalled(self) -> bool:
+        return was_ended_by(self._code or 0) or self._launch.listener.was_signalled
 
     def _hear(self, read: Callable[..., list[Metrics]], *arguments: Any) -> None:
         try:

@@ -1,7 +1,9 @@
 """A sweep file: Weights & Biases' format, with DABO's settings under `dabo`."""
 
+import hashlib
 import json
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +22,15 @@ from dabo.schedulers.script.parameters import SweepSpace
 from dabo.schedulers.tune.settings import require_positive
 
 _KEYS = ("program", "command", "metric", "parameters", "run_cap", "dabo")
+_FOR_WANDB = {"project": "WANDB_PROJECT", "entity": "WANDB_ENTITY"}
 _GOALS = {"minimize": "min", "maximize": "max"}
 _FOR_SCHEDULER = (
     *("max_t", "budget", "time_attr", "grace_period", "baseline", "constraints"),
     *("thoroughness", "log_scale", "bounds", "warm_start", "seed"),
-    *("score", "repeat", "objectives", "trial_timeout_s"),
+    *("score", "repeat", "objectives", "trial_timeout_s", "max_failures"),
 )
 _SETTINGS = (*_FOR_SCHEDULER, "resources", "resumable")
-_MAY_CHANGE = ("budget", "trial_timeout_s")
+_MAY_CHANGE = ("budget", "trial_timeout_s", "max_failures")
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 
 
@@ -45,12 +48,18 @@ class Sweep:
     notes: list[str]
     identity: dict[str, Any]
     """What cannot change while a run goes on."""
+    source: str
+    """A digest of the program."""
+    variables: dict[str, str]
+    """For its environment."""
+    attachments: dict[str, bytes] = field(default_factory=dict)
+    """Files that lie in the experiment's folder while it runs."""
 
 
 def read_sweep(path: Path) -> Sweep:
     try:
         data = sweep_yaml.load(path.read_bytes())
-        return _parse(data, path.parent)
+        return parse_sweep(data, path.parent)
     except OSError as error:
         raise DaboError(f"cannot read {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
@@ -62,7 +71,8 @@ def read_sweep(path: Path) -> Sweep:
         raise DaboError(f"{path}: {error}") from None
 
 
-def _parse(data: Any, folder: Path) -> Sweep:
+def parse_sweep(data: Any, folder: Path, given: Command | None = None) -> Sweep:
+    """A command that is `given` takes the place of the sweep's own."""
     if not isinstance(data, dict):
         raise DaboError("a sweep file must have the keys program, metric and parameters")
     try:
@@ -71,28 +81,64 @@ def _parse(data: Any, folder: Path) -> Sweep:
         raise DaboError("it may hold only text, numbers, lists and mappings") from None
     metric, mode = _objective(data.get("metric"))
     settings = _settings(data.get("dabo"))
-    command = Command.parse(data.get("command"), data.get("program"), folder)
+    command = given or Command.parse(data.get("command"), data.get("program"), folder)
     command.variables()
     space, samples = _search(data)
     _check_against(Space(space.config), settings)
     used = (*_KEYS, "method") if data.get("method") == "grid" else _KEYS
-    ignored = [str(key) for key in data if key not in used]
+    grace, notes = _grace_period(data.get("early_terminate"), settings), []
+    honoured = (*_KEYS, *_FOR_WANDB, "method", *["early_terminate"] * bool(grace))
+    ignored = [str(key) for key in data if key not in honoured]
     ignored += [f"metric.{key}" for key in data["metric"] if key not in ("name", "goal", "target")]
     ignored += space.ignored
-    notes = [f"ignoring {', '.join(ignored)}"] if ignored else []
+    if ignored:
+        notes.append(f"ignoring {', '.join(ignored)}")
+    if data.get("method") == "random":
+        notes.append("the search is not random: DABO proposes the configurations, as for `bayes`")
+    if grace:
+        notes.append(
+            f"no trial is stopped before step {grace['grace_period']:g}, the first bracket"
+        )
     identity = {key: data[key] for key in used if key in data and key != "dabo"}
     identity |= {f"dabo.{key}": value for key, value in settings.items() if key not in _MAY_CHANGE}
+    identity |= {"command": given.words[2:]} if given else {}
+    program = command.program()
     return Sweep(
         command,
         space,
         samples,
         {"metric": metric, "mode": mode, "goal": data["metric"].get("target")}
-        | {k: settings[k] for k in _FOR_SCHEDULER if k in settings},
+        | {k: settings[k] for k in _FOR_SCHEDULER if k in settings}
+        | grace,
         _resources(settings.get("resources", {})),
         settings.get("resumable", False),
         notes + space.notes,
-        identity | {"metric": [metric, mode], "script": str(command.program() or command.folder)},
+        identity | {"metric": [metric, mode], "script": str(program or command.folder)},
+        hashlib.sha256(program.read_bytes()).hexdigest() if program else "",
+        {name: str(data[key]) for key, name in _FOR_WANDB.items() if data.get(key)},
     )
+
+
+def _grace_period(hyperband: Any, settings: dict[str, Any]) -> dict[str, float]:
+    """The first bracket of `early_terminate`, which counts reports, as the scheduler's argument."""
+    counts_reports = settings.get("time_attr", "training_iteration") == "training_iteration"
+    if hyperband is None or "grace_period" in settings or not counts_reports:
+        return {}
+    spec = {"eta": 3, "s": 1} | (hyperband if isinstance(hyperband, dict) else {})
+    given = {key: spec[key] for key in ("min_iter", "max_iter", "eta", "s") if key in spec}
+    if len(given) == 2 or not all(is_number(n) and n > 0 for n in given.values()):
+        raise DaboError(
+            "early_terminate needs positive numbers for min_iter, or for max_iter and s, as in "
+            "`early_terminate: {type: hyperband, min_iter: 3}`"
+        )
+    first = given.get("min_iter")
+    if first is None:
+        first = given["max_iter"]
+        for _ in range(min(int(given["s"]), 64)):
+            first = first / given["eta"] if first >= given["eta"] else first
+    max_t = settings.get("max_t", math.inf)
+    longest = max_t if is_number(max_t) and max_t > 0 else math.inf
+    return {"grace_period": min(max(1, int(first)), longest)}
 
 
 def _objective(metric: Any) -> tuple[str, str]:

@@ -19,20 +19,22 @@ from ray.tune.result import RESULT_DUPLICATE, TIME_TOTAL_S, TRAINING_ITERATION
 
 from dabo._history.events import Config
 from dabo._history.settings import own_length
+from dabo._ray.failures import PreemptedError
 from dabo.logs.printed import Metrics
 from dabo.schedulers.script.command import ARGUMENTS_FILE, Command
 from dabo.schedulers.script.files import FILES, Workplace
-from dabo.schedulers.script.listener import ScriptListener
+from dabo.schedulers.script.listener import Memory, ScriptListener
 from dabo.schedulers.script.process import Exit, Launch, ScriptProcess
 
 CHECKPOINT_VARIABLE = "DABO_CHECKPOINT_DIR"
 LOG_FILE, LOCK_FILE = "output.log", ".lock"
 SAVED_FILES = "saved_files"
 """In the reports of a resumable script: how many entries its checkpoint has."""
-_UNREPORTED = ".unreported.json"
+_UNREPORTED, _MEMORY = ".unreported.json", ".memory.json"
+_CUT_SHORT = ".cut-short"
 _COUNTED_BY_TUNE = (TRAINING_ITERATION, TIME_TOTAL_S)
-NOTES, USES_WANDB = "notes", "uses_wandb"
-"""In a report: what the user should hear of, and whether the script has started a W&B run."""
+NOTES, USES_WANDB, USES_AGENT = "notes", "uses_wandb", "uses_agent"
+"""In a report: what the user should hear of, and what the script has called of W&B's."""
 WANDB_FILE, WANDB_VARIABLE = "wandb-config.yaml", "WANDB_SWEEP_PARAM_PATH"
 
 
@@ -42,6 +44,10 @@ class ScriptError(Exception):
 
 class UnheardScriptError(ScriptError):
     """No trial of this script could do better: it is not heard, or does not get its values."""
+
+
+class PreemptedScriptError(ScriptError, PreemptedError):
+    """The script was ended from outside, so its trial may go on."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,7 @@ class Script:
     """The user's, in place of a private Ray's, which has a scratch home. None on a cluster."""
     variables: dict[str, str]
     """Those that its command names."""
+    added_variables: dict[str, str]
     timeout: float | None
     unfinished_may_win: bool
     own_output: frozenset[int]
@@ -79,6 +86,7 @@ class ScriptTrainable(Trainable):
         self._remarks: dict[str, Any] = {}
         self._exit: Exit | None = None
         self._first_epoch: float | None = None
+        self._memory: Memory = {}
 
     @property
     def _folder(self) -> Path:
@@ -98,7 +106,8 @@ class ScriptTrainable(Trainable):
             raise ScriptError(f"gave no {script.time_attr} (time_attr) by its first report")
         if not (script.command.passes_values or self._remarks.get(USES_WANDB, True)):
             raise UnheardScriptError(
-                "gets no values: it calls no wandb.init(), so add ${args} to its command"
+                "gets no values: it calls no wandb.init(), so add ${args} to its command, or to a "
+                "function an argument for them"
             )
         if self._first_epoch is None:
             self._first_epoch = report.get("epoch", 1)
@@ -112,13 +121,19 @@ class ScriptTrainable(Trainable):
         """Let the script run to its next reports or its end. False if it takes longer than this."""
         assert self._process
         if not self._exit:
-            if not self._process.wait(seconds):
-                return False
-            if isinstance(answer := self._process.advance(), Exit):
+            try:
+                if not self._process.wait(seconds):
+                    return False
+                answer = self._process.advance()
+            except (EOFError, ConnectionError):  # its supervisor was ended
+                answer = Exit(-signal.SIGTERM, [], from_outside=True)
+            if isinstance(answer, Exit):
                 self._exit = answer
             else:
                 self._unreported += answer
+                self._memory = answer.memory or {}
                 self._remarks = {USES_WANDB: "wandb" in answer.trackers}
+                self._remarks |= {USES_AGENT: True} if "agent" in answer.trackers else {}
                 self._remarks |= {NOTES: "\n".join(answer.notes)} if answer.notes else {}
                 if self._state:
                     _replace(self._snapshot, self._state)
@@ -135,6 +150,10 @@ class ScriptTrainable(Trainable):
             if state:
                 _replace(self._snapshot, state)
         self._state = state
+        # Only once, since a script may be used to ending so.
+        if self._exit and self._exit.from_outside and not (self._folder / _CUT_SHORT).exists():
+            (self._folder / _CUT_SHORT).touch()
+            self._check_exit()
         self._end(finished=True)
         return report
 
@@ -158,7 +177,7 @@ class ScriptTrainable(Trainable):
         (folder / ARGUMENTS_FILE).write_text(arguments := json.dumps(self.config))
         for_wandb = {key: {"value": value} for key, value in json.loads(arguments).items()}
         (folder / WANDB_FILE).write_text(yaml.safe_dump({"wandb_version": 1} | for_wandb))
-        environment = dict(script.environment or os.environ)
+        environment = dict(script.environment or os.environ) | script.added_variables
         environment |= {
             WANDB_VARIABLE: str(folder / WANDB_FILE),
             "DABO_TRIAL_DIR": str(folder / FILES),
@@ -175,7 +194,7 @@ class ScriptTrainable(Trainable):
             script.command.arguments(self.config, folder, script.variables),
             script.command.folder,
             environment,
-            ScriptListener(script.metric, script.others, counter, length),
+            ScriptListener(script.metric, script.others, counter, length, self._memory),
             folder / LOG_FILE,
             script.experiment / LOCK_FILE,
             exact=script.resumable,
@@ -189,11 +208,15 @@ class ScriptTrainable(Trainable):
         code, metric, lines = self._exit.code, self._script.metric, self._exit.last_lines
         if self._exit.fault:
             raise UnheardScriptError("\n".join([self._exit.fault, *lines]))
+        how = f"exited with status {code}"
+        if code < 0:
+            how = f"was ended by signal {-code} ({signal.strsignal(-code)})"
+        if self._exit.from_outside:
+            self.cleanup()  # before its next worker takes up its folder
+            raise PreemptedScriptError("\n".join([how if code else "was sent SIGTERM", *lines]))
         if code:
-            signalled = (
-                f"was ended by signal {-code} ({signal.strsignal(-code)})" if code < 0 else ""
-            )
-            raise ScriptError("\n".join([signalled or f"exited with status {code}", *lines]))
+            how += " for want of memory" * self._exit.lacked_memory
+            raise ScriptError("\n".join([how, *lines]))
         if not self.iteration:
             seen = ", ".join(self._exit.names_seen) or "none"
             cause = f"ended without logging {metric}, or printing it as in `{metric}=0.31`"
@@ -208,11 +231,15 @@ class ScriptTrainable(Trainable):
     def save_checkpoint(self, checkpoint_dir: str) -> None:
         shutil.copytree(self._snapshot, checkpoint_dir, copy_function=os.link, dirs_exist_ok=True)
         Path(checkpoint_dir, _UNREPORTED).write_text(json.dumps(list(self._unreported)))
+        Path(checkpoint_dir, _MEMORY).write_text(json.dumps(self._memory))
 
     def load_checkpoint(self, checkpoint_dir: str) -> None:
         _replace(self._snapshot, Path(checkpoint_dir))
         self._unreported = deque(json.loads((self._snapshot / _UNREPORTED).read_text()))
         (self._snapshot / _UNREPORTED).unlink()
+        with suppress(FileNotFoundError):  # an earlier release's checkpoint
+            self._memory = json.loads((self._snapshot / _MEMORY).read_text())
+            (self._snapshot / _MEMORY).unlink()
 
     def reset_config(self, new_config: Config) -> bool:
         self.cleanup()
@@ -223,6 +250,7 @@ class ScriptTrainable(Trainable):
         self._end(finished=False)
         for folder in filter(None, (self._state, self._snapshot)):
             shutil.rmtree(folder, ignore_errors=True)
+        self._state = None
 
 
 def _replace(folder: Path, source: Path) -> None:

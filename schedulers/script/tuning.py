@@ -1,11 +1,14 @@
 """Runs a sweep through Ray Tune, under `DABOScheduler`."""
 
+import json
 import logging
 import math
 import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -27,13 +30,29 @@ from dabo.schedulers.script.trainable import Script, ScriptTrainable
 from dabo.schedulers.tune import DABOScheduler
 
 _TIME_TO_STOP = 120
+_LAUNCH_FILE = "command.json"
 _TUNE_LOGGERS = ("tune", "execution.tune_controller", "analysis.experiment_analysis", "utils.util")
 
 
-def run_sweep(
-    sweep: Sweep, out: Path, budget: float | None, workers: int | None, address: str | None
-) -> Record:
-    """Start the sweep with `out` as the experiment's folder, or go on with it."""
+@dataclass
+class Options:
+    """Those of `dabo run`."""
+
+    out: Path
+    budget: float | str | timedelta | None = None
+    workers: int | None = None
+    address: str | None = None
+    retry_failed: bool = False
+
+    def __post_init__(self) -> None:
+        if self.out.parts[:1] and self.out.parts[0].endswith(":"):
+            raise DaboError("--out must be a folder; on a cluster, one on a shared disk")
+        self.out = self.out.expanduser().resolve()
+
+
+def run_sweep(sweep: Sweep, options: Options, launch: dict[str, Any]) -> Record:
+    """Start the sweep, or go on with it. `launch` tells a report how the user ran it."""
+    out, budget, workers, address = options.out, options.budget, options.workers, options.address
     arguments: dict[str, Any] = sweep.arguments | ({} if budget is None else {"budget": budget})
     DABOScheduler(**arguments)  # refuses wrong ones
     # The trainable times its script itself. It may wait twice in a step, and then to stop it.
@@ -61,12 +80,14 @@ def run_sweep(
         sweep.resumable,
         environment,
         sweep.command.variables(),
+        sweep.variables,
         timeout,
         unfinished_may_win=sweep.resumable or arguments.get("score") == "best",
         own_output=frozenset(os.fstat(stream).st_ino for stream in (1, 2)),
     )
-    with claimed(out, sweep.identity) as resumes:
-        changed = script_has_changed(out, sweep.command.program()) and resumes
+    with claimed(out, sweep.identity) as resumes, _attached(sweep, out):
+        (out / _LAUNCH_FILE).write_text(json.dumps(launch, indent=2))
+        changed = script_has_changed(out, sweep.source) and resumes
         notes = (
             sweep.notes + ["the script has changed, and its earlier results still count"] * changed
         )
@@ -96,12 +117,28 @@ def run_sweep(
                     SweepProgress(scheduler, sweep.space.varied),
                     _DiscardLosers(scheduler, out),
                 ],
-                resume="AUTO" if resumes else False,
+                resume=resumes and ("AUTO+ERRORED" if options.retry_failed else "AUTO"),
                 raise_on_failed_trial=False,
                 verbose=0,
             )
     discard_losers(scheduler.record, out)
+    if failed := sum(trial.fate == "failed" for trial in scheduler.record.trials):
+        option = "retry_failed=True" if "call" in launch else "--retry-failed"
+        say(f"dabo: {failed:,} of the trials failed: {option} runs them again")
     return scheduler.record
+
+
+@contextmanager
+def _attached(sweep: Sweep, out: Path) -> Iterator[None]:
+    """A function may hold secrets, so only its user can read it, and it is not left behind."""
+    try:
+        for name, content in sweep.attachments.items():
+            (out / name).touch(0o600)
+            (out / name).write_bytes(content)
+        yield
+    finally:
+        for name in sweep.attachments:
+            (out / name).unlink(missing_ok=True)
 
 
 def discard_losers(record: Record, out: Path) -> None:

@@ -148,6 +148,29 @@ def test_a_hung_script_times_out_and_a_target_ends_the_sweep(two_cpus, dabo):
     assert json.loads(dabo("run", "sweep.yaml", "--json", "--out", "goal")[1])["spent"] == 1
 
 
+PREEMPTED = """
+state=$DABO_CHECKPOINT_DIR/epoch
+[ $x = 2 ] && [ ! -e mended ] && exit 1
+for n in $(seq $(($(cat $state || echo 0) + 1)) 3); do
+    [ $x$n = 12 ] && mkdir once && kill -9 $$
+    echo $x$n >> trained; echo $n > $state; echo epoch=$n loss=$((x + 9 - n))
+done
+"""
+
+
+@pytest.mark.slow
+def test_a_killed_script_goes_on_and_a_failed_one_can_be_run_again(two_cpus, dabo):
+    write(PREEMPTED, "method: grid\ndabo: {max_t: 3, grace_period: 3, resumable: true}")
+    Path("sweep.yaml").write_text(Path("sweep.yaml").read_text().replace("999", "2"))
+    _, out, err = dabo("run", "sweep.yaml", "--json")
+    assert (json.loads(out)["best"]["step"], json.loads(out)["trials"]["failed"]) == (3, 1)
+    assert "(Killed), and goes on from its checkpoint" in err and "--retry-failed" in err
+    Path("mended").touch()
+    _, out, _ = dabo("run", "sweep.yaml", "--json", "--retry-failed")
+    assert json.loads(out)["trials"]["failed"] == 0
+    assert Path("trained").read_text().split() == ["11", "12", "13", "21", "22", "23"]
+
+
 HANGS = """
 echo "$HOME" > home
 echo "loss=$x"

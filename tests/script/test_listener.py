@@ -1,5 +1,7 @@
 """Which of a script's values are its steps."""
 
+import json
+
 import pytest
 
 from dabo import DaboError
@@ -57,3 +59,37 @@ def test_a_printed_check_before_training_does_not_get_ahead_of_the_tracker():
     assert listener.feed(1, b"epoch=0 loss=2.0\nepoch=1 loss=0.33\n") == []
     heard = listener.feed(TRACKERS, b"log\ttransformers\tloss\t0.3333\t#epoch\t1\n")
     assert heard == [{"loss": 0.3333, "epoch": 1}]
+
+
+def test_a_framework_gives_an_epoch_its_last_value_as_the_epoch_ends():
+    listener = ScriptListener("loss", length=2)
+
+    def feed(*lines):
+        return [each["loss"] for each in listener.feed(TRACKERS, "".join(lines).encode())]
+
+    logged = "log\tlightning\tloss\t{0}\t#epoch\t{1}\t#epochs\t2\t#step\t{0}\n".format
+    assert (feed(logged(1, 1)), feed(logged(2, 1), "epoch\n")) == ([], [2])
+    assert feed(logged(3, 2), logged(4, 2), "epoch\n", logged(5, 2)) == [4]
+    assert listener.close() == []
+
+
+@pytest.mark.parametrize(
+    ("fold", "values"), [("min", [3, 1, 1]), ("max", [3, 3, 5]), ("mean", [3, 2, 3])]
+)
+def test_a_defined_metric_is_derived_from_its_logged_one_across_a_pause(fold, values):
+    name, memory, found = f"loss.{fold}", {}, []
+    for turn in [3, 1], [5]:
+        listener = ScriptListener(name, memory=memory)
+        lines = [f"aggregate\tloss\t{fold}\t", *(f"log\twandb\tloss\t{loss}" for loss in turn), ""]
+        found += [each[name] for each in listener.feed(TRACKERS, "\n".join(lines).encode())]
+        memory = json.loads(json.dumps(listener.memory))
+    assert found == values
+
+
+def test_a_summary_counts_only_where_nothing_is_logged_and_the_script_ends_well():
+    summaries = ["log\tsummary\tloss\tinf", "log\tsummary\tloss\t0.25"]
+    assert heard("tracker\twandb", *summaries, "final loss=0.2") == [0.25]
+    assert heard(summaries[0], "log\twandb\tloss\t3", summaries[1]) == [3]
+    listener = ScriptListener("loss")
+    assert listener.feed(TRACKERS, f"{summaries[1]}\n".encode()) == []
+    assert listener.close(succeeded=False) == []

@@ -73,7 +73,7 @@ def test_python_reports_without_flushing(start):
 def test_ends_of_every_kind(start):
     end = Exit(0, ["loss=1", "loss=2"], ["loss"])
     assert to_the_end(start("printf", "loss=1\\nloss=2")) == ([1, 2], end)
-    assert start("sh", "-c", "kill -9 $$").advance() == Exit(-9, [], [])
+    assert start("sh", "-c", "kill -9 $$").advance() == Exit(-9, [], [], from_outside=True)
     assert "No such file" in start("./missing").advance().last_lines[0]
 
 
@@ -149,3 +149,19 @@ def test_nothing_outlives_a_killed_worker(tmp_path, state):
     assert worker.returncode == -signal.SIGKILL
     subprocess.run(["flock", tmp_path / "lock", "true"], check=True)
     assert not survivors(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("code", "from_outside"),
+    [
+        ("os.kill(os.getpid(), 15)", True),
+        ("sys.exit(137)", True),
+        ("signal.signal(15, lambda *_: sys.exit()); os.kill(os.getpid(), 15)", True),
+        ("signal.signal(15, print); assert signal.getsignal(15) is print", False),
+        ("raise MemoryError", False),
+        ("os.kill(os.getpid(), signal.SIGVTALRM)", False),
+    ],
+)
+def test_whether_a_script_was_ended_from_outside(start, code, from_outside):
+    end = start(sys.executable, "-c", f"import os, signal, sys; {code}").advance()
+    assert (end.from_outside, end.lacked_memory) == (from_outside, False)

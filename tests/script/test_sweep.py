@@ -106,12 +106,15 @@ def test_what_is_ignored_is_named():
             parameters="{x: {distribution: log_uniform, min: 1e-5, max: 0.1, q: 2}}",
             method="bayes",
             project="p",
+            description="d",
             early_terminate="{type: hyperband, min_iter: 3}",
             dabo="{max_t: 3, resources: {gpu: 0.5}}",
         )
     )
-    ignored, exponents = sweep.notes
-    assert ignored == "ignoring method, project, early_terminate, parameters.x.q"
+    ignored, grace, exponents = sweep.notes
+    assert ignored == "ignoring description, parameters.x.q"
+    assert "before step 3" in grace and sweep.variables == {"WANDB_PROJECT": "p"}
+    assert sweep.arguments.pop("grace_period") == 3
     assert "x runs from 1.00001 to 1.10517" in exponents
     assert sweep.arguments == {"metric": "acc", "mode": "max", "goal": 1, "max_t": 3}
     assert sweep.resources == {"CPU": 1, "GPU": 0.5}
@@ -199,14 +202,12 @@ def test_a_value_keeps_its_text_and_counts_once():
         "",
         "a,b",
         "k=v",
-        "null",
         "010",
-        "1e3",
         "it's",
         "C:\\",
         "é [x]",
         " a",
-        [1, "a,b", [None]],
+        [1, "a,b", "null", [None]],
     ],
 )
 def test_hydra_reads_back_what_was_meant(value):
@@ -215,6 +216,31 @@ def test_hydra_reads_back_what_was_meant(value):
     [word] = overrides({"a": {"b": value}}, "++")
     parsed = OverridesParser.create().parse_override(word)
     assert (parsed.key_or_group, repr(parsed.value())) == ("a.b", repr(value))
+
+
+@pytest.mark.parametrize(
+    "text", ["[64,64]", "[a, b]", "null", "1e-4", "true", "{a:1}", "'1'", "${lr}", "a\\,b"]
+)
+def test_hydra_gets_a_text_as_from_the_agent(text):
+    assert list(overrides({"a": text})) == [f"a={text}"]
+
+
+@pytest.mark.parametrize(
+    ("hyperband", "settings", "grace"),
+    [
+        ("min_iter: 12, eta: 3", "", 12),
+        ("max_iter: 27, s: 2", "", 3),
+        ("max_iter: 8, s: 9, eta: 2", "", 1),
+        ("min_iter: 12", "max_t: 5", 5),
+        ("min_iter: 12", "grace_period: 2", 2),
+        ("min_iter: 12", "time_attr: seconds", None),
+    ],
+)
+def test_the_first_bracket_is_a_grace_period(hyperband, settings, grace):
+    keys = {"early_terminate": f"{{type: hyperband, {hyperband}}}", "dabo": f"{{{settings}}}"}
+    sweep = read_sweep(write(**keys))
+    assert sweep.arguments.get("grace_period") == grace
+    assert ("ignoring early_terminate" in sweep.notes) == (grace in (2, None))
 
 
 def test_a_variable_is_never_written_out(monkeypatch, tmp_path):
@@ -287,6 +313,8 @@ def refusal(*arguments):
         ({"dabo": "{maxt: 3}"}, "dabo.maxt is no setting"),
         ({"dabo": "{max_t: -3}"}, "max_t must be a positive number"),
         ({"dabo": "{max_t: epochs}"}, "a key of the configuration, which has x"),
+        ({"dabo": "{max_failures: many}"}, "max_failures must be a whole number"),
+        ({"early_terminate": "{type: hyperband}"}, "positive numbers for min_iter"),
         ({"dabo": "{budget: lots}"}, "budget must be a positive number"),
         ({"dabo": "{baseline: {y: 1}}"}, "baseline has 'y', but the space has only x"),
         ({"dabo": "{constraints: [ms < 20]}"}, "<= or >=, and a number"),
@@ -300,7 +328,12 @@ def test_a_bad_sweep_gets_one_line(keys, message):
 
 def test_bad_options_get_one_line():
     assert "cannot read missing.yaml" in refusal("missing.yaml")
-    assert "must have the keys" in refusal("train.py")
+    assert "calls no wandb.agent" in refusal("train.py")
+    Path("list.yaml").write_text("[1]")
+    assert "must have the keys" in refusal("list.yaml")
+    assert "takes no arguments" in refusal(write(), "extra")
+    assert 'such as "40h"' in refusal(write(), "--budget", "40 weeks")
+    assert "on a shared disk" in refusal(write(), "--out", "s3://bucket/run")
     assert "budget must be a positive" in refusal(write(), "--budget", 0)
     assert "give another --out" in refusal(write(), "--out", "train.py")
     assert "HOST:PORT" in refusal(write(), "--address", "nowhere")

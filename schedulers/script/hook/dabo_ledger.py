@@ -55,7 +55,7 @@ def _remove(path: str) -> None:
         unlink(path)
 
 
-class Descriptor:
+class OpenFile:
     """A file that is open for a `with` block. `open` itself is wrapped, and would be heard."""
 
     def __init__(self, path: str, flags: int = os.O_RDWR | os.O_CREAT) -> None:
@@ -103,9 +103,9 @@ class Ledger:
         top = self.folder.rstrip("/") + "/"
         return next((path[len(top) :] for path in spellings if path.startswith(top)), None)
 
-    def locked(self, path: str) -> Descriptor:
+    def locked(self, path: str) -> OpenFile:
         number = int.from_bytes(os.fsencode(path), "big") % _LOCKS
-        lock = Descriptor(f"{self._shared}/locks/{number}")
+        lock = OpenFile(f"{self._shared}/locks/{number}")
         try:
             os.lockf(lock.number, os.F_LOCK, 0)
         except OSError:  # not every file system has locks
@@ -114,13 +114,13 @@ class Ledger:
 
     def inode(self, status: os.stat_result) -> Inode:
         try:
-            with Descriptor(f"{self._shared}/inodes/{status.st_ino}", os.O_RDONLY) as file:
+            with OpenFile(f"{self._shared}/inodes/{status.st_ino}", os.O_RDONLY) as file:
                 return Inode(os.read(file, _CHUNK_BYTES).decode().partition("\n")[0])
         except (FileNotFoundError, ValueError):
             return Inode()
 
     def _store(self, status: os.stat_result, inode: Inode) -> None:
-        with Descriptor(f"{self._shared}/inodes/{status.st_ino}") as file:
+        with OpenFile(f"{self._shared}/inodes/{status.st_ino}") as file:
             os.write(file, f"{inode}\n".encode())
 
     def writer(self, status: os.stat_result) -> str:
@@ -159,7 +159,7 @@ class Ledger:
         is_pinned = any(each.endswith(_ADDING) for each in rivals)
         if is_held and not is_pinned and not self.wrote(status) and os.access(path, os.W_OK):
             empty = self._scratch()
-            with Descriptor(empty) as file:
+            with OpenFile(empty) as file:
                 os.fchmod(file, stat.S_IMODE(status.st_mode))
                 if os.fstat(file).st_gid != status.st_gid:
                     os.fchown(file, -1, status.st_gid)
@@ -243,7 +243,7 @@ class Ledger:
     def copy(self, source: str, name: str) -> None:
         """Hold a copy, which nothing else can reach."""
         copy = self._scratch()
-        with Descriptor(source, os.O_RDONLY) as old, Descriptor(copy) as new:
+        with OpenFile(source, os.O_RDONLY) as old, OpenFile(copy) as new:
             before = os.fstat(old)
             for chunk in iter(lambda: os.read(old, _CHUNK_BYTES), b""):
                 while chunk:
@@ -269,7 +269,7 @@ class Ledger:
         if reason and line not in self._doubted:
             self._doubted.add(line)
             flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
-            with Descriptor(f"{self._trial}/{DOUBTS}", flags) as file:
+            with OpenFile(f"{self._trial}/{DOUBTS}", flags) as file:
                 os.write(file, os.fsencode(line))
 
     def _place(self, name: str) -> str:

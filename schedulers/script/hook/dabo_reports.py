@@ -16,6 +16,8 @@ _seen: "set[str]" = set()
 CLAIMED: "set[str]" = set()
 """Names that a framework reports itself. Its loggers only echo them."""
 TRAINERS: "list[Any]" = []
+_unsaved: "list[list[str]]" = []
+"""While a framework trains, one list: the lines that wait for it to save their step."""
 
 
 def letters(name: str) -> str:
@@ -29,12 +31,37 @@ def send(*fields: object) -> None:
     if (grouped and distributed.get_rank()) or any(rank not in ("0", "-1") for rank in ranks):
         return
     line = "\t".join(" ".join(str(field).split()) for field in fields) + "\n"
+    if _unsaved and fields[0] in ("log", "epoch"):
+        _unsaved[0].append(line)
+    else:
+        _write(line)
+
+
+def hold() -> None:
+    """Lightning and Transformers save after they log, and a report stands for a saved step."""
+    _unsaved[:] = [[]]
+
+
+def release(*, ends_epoch: bool = False) -> None:
+    if ends_epoch:
+        send("epoch")
+    if _unsaved and _unsaved[0]:
+        lines, _unsaved[0] = _unsaved[0], []
+        _write("".join(lines))
+
+
+def stop_holding() -> None:
+    """What has not been released is of a step that was never saved."""
+    _unsaved.clear()
+
+
+def _write(lines: str) -> None:
     try:
         pipe = open_path(_PIPE, os.O_WRONLY | os.O_NONBLOCK)
     except OSError:  # the trial is over
         return
     os.set_blocking(pipe, True)
-    data = line.encode("utf-8", "replace")
+    data = lines.encode("utf-8", "replace")
     try:
         while data:
             data = data[write(pipe, data) :]

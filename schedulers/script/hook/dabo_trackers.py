@@ -1,51 +1,26 @@
 """Passes on what a script logs to its trackers, or its framework logs for it."""
 
+import os
 import sys
 
-from dabo_patching import listen
-from dabo_reports import CLAIMED, TRAINERS, letters, report, send, tracked
+import dabo_wandb
+from dabo_patching import around, listen
+from dabo_reports import (
+    CLAIMED,
+    TRAINERS,
+    hold,
+    letters,
+    release,
+    report,
+    send,
+    stop_holding,
+    tracked,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
-
-
-def _wandb(wandb: "Any") -> None:
-    init, login = wandb.init, wandb.login
-
-    def lacks_login(error: Exception) -> bool:
-        lacks = any(words in letters(str(error)) for words in ("noapikey", "notconfigured"))
-        if lacks:
-            send("note", "Weights & Biases has no login, so the script's runs are kept offline")
-        return lacks
-
-    def quiet_login(*args: "Any", **kwargs: "Any") -> "Any":
-        try:
-            return login(*args, **kwargs)
-        except wandb.errors.Error as error:
-            if not lacks_login(error):
-                raise
-            return False
-
-    def heard(data: "Any", step: "Any" = None, *_: "Any", **__: "Any") -> None:
-        tracked("wandb", data, step)
-
-    def heard_init(*args: "Any", **kwargs: "Any") -> "Any":
-        send("tracker", "wandb")
-        try:
-            run = init(*args, **kwargs)
-        except wandb.errors.Error as error:
-            if not lacks_login(error):
-                raise
-            run = init(*args, **{**kwargs, "mode": "offline"})
-        if not hasattr(run.log, "is_heard"):  # a disabled run has a `log` of its own
-            listen(run, "log", heard)
-            wandb.log = run.log if wandb.run is run else wandb.log
-        return run
-
-    listen(wandb.sdk.wandb_run.Run, "log", lambda run, *args, **kwargs: heard(*args, **kwargs))
-    wandb.init, wandb.login = heard_init, quiet_login
 
 
 def _tensorboard(module: "Any") -> None:
@@ -95,21 +70,37 @@ def _mlflow(module: "Any") -> None:
 
 def _lightning(package: "Any") -> None:
     reported: dict[str, Any] = {}
+    resumed_at = None
 
-    def hooked(trainer: "Any", hook_name: str, *_: "Any", **__: "Any") -> None:
+    def hooked(trainer: "Any", hook_name: str, *_: "Any", **options: "Any") -> None:
+        nonlocal resumed_at
         if hook_name == "on_fit_start":
             TRAINERS[:] = [trainer]
             send("tracker", "lightning")
-        if hook_name in ("on_validation_end", "on_train_epoch_end") and trainer.state.fn == "fit":
-            metrics = dict(trainer.callback_metrics)
-            # It keeps the values of earlier epochs, until new ones take their place.
-            new = {
-                name: value for name, value in metrics.items() if reported.get(name) is not value
-            }
-            reported.update(metrics)
-            if not trainer.sanity_checking:
-                epoch, epochs = trainer.current_epoch + 1, trainer.max_epochs
-                report("lightning", new, epoch=epoch, epochs=epochs, step=trainer.global_step)
+        elif hook_name == "on_train_start":
+            resumed_at = trainer.global_step or None
+            hold()
+        elif hook_name == "on_train_batch_start":
+            release()
+        elif hook_name == "on_train_end":
+            release()
+            stop_holding()
+        elif hook_name == "on_exception":
+            stop_holding()
+        elif hook_name in ("on_validation_end", "on_train_epoch_end") and trainer.state.fn == "fit":
+            report_new(trainer)
+            # It calls this hook twice: the second time for the callbacks that save.
+            if hook_name == "on_train_epoch_end" and options.get("monitoring_callbacks", True):
+                release(ends_epoch=True)
+
+    def report_new(trainer: "Any") -> None:
+        metrics = dict(trainer.callback_metrics)
+        # It keeps the values of earlier epochs, until new ones take their place.
+        new = {name: value for name, value in metrics.items() if reported.get(name) is not value}
+        reported.update(metrics)
+        if not trainer.sanity_checking and trainer.global_step != resumed_at:
+            epoch, epochs = trainer.current_epoch + 1, trainer.max_epochs
+            report("lightning", new, epoch=epoch, epochs=epochs, step=trainer.global_step)
 
     def claim(module: "Any", name: str, *_: "Any", **__: "Any") -> None:
         if module._trainer is not None and module.trainer.state.fn == "fit" and TRAINERS:
@@ -120,6 +111,8 @@ def _lightning(package: "Any") -> None:
 
 
 def _transformers(module: "Any") -> None:
+    began_at, ends_epoch = 0, False
+
     def named(logs: "Any") -> "dict[str, Any]":
         """With the names that its trackers give to training values too."""
         own = {f"train/{name}": value for name, value in logs.items() if "eval" not in name}
@@ -131,11 +124,40 @@ def _transformers(module: "Any") -> None:
     def heard(trainer: "Any", logs: "Any", *_: "Any", **__: "Any") -> None:
         state, values = trainer.state, named(logs)
         values.pop("epoch", None), values.pop("train/epoch", None)
-        if state.global_step:  # before that, it is a check of the untrained model
+        if state.global_step > began_at:  # or else it checks an untrained or a resumed model
             counters = {"epoch": state.epoch, "epochs": state.num_train_epochs}
             report("transformers", values, step=state.global_step, **counters)
 
+    def begin(handler: "Any", args: "Any", state: "Any", *_: "Any", **__: "Any") -> None:
+        nonlocal began_at
+        began_at = state.global_step
+        hold()
+
+    def end_epoch(*_: "Any", **__: "Any") -> None:
+        nonlocal ends_epoch
+        ends_epoch = True
+
+    def saved(*_: "Any", **__: "Any") -> None:
+        """After a step that is an epoch's last, it may yet save for the epoch."""
+        nonlocal ends_epoch
+        if ends_epoch:
+            ends_epoch = False
+            release(ends_epoch=True)
+
+    def train(original: "Any", *args: "Any", **kwargs: "Any") -> "Any":
+        try:
+            result = original(*args, **kwargs)
+            release()
+            return result
+        finally:
+            stop_holding()
+
     send("tracker", "transformers")
+    listen(module.CallbackHandler, "on_train_begin", begin)
+    listen(module.CallbackHandler, "on_step_begin", before=lambda *_, **__: release())
+    listen(module.CallbackHandler, "on_epoch_end", end_epoch)
+    listen(module.Trainer, "_maybe_log_save_evaluate", saved)
+    around(module.Trainer, "train", train)
     listen(module.Trainer, "log", heard, claim)
 
 
@@ -161,15 +183,37 @@ def _argparse(argparse: "Any") -> None:
     listen(argparse._ActionsContainer, "add_argument", before=added)
 
 
+def _signal(signal: "Any") -> None:
+    """A script that handles SIGTERM may exit with any status, as Lightning does with 0."""
+
+    def unwrapped(original: "Any", *args: "Any", **kwargs: "Any") -> "Any":
+        handler = original(*args, **kwargs)
+        return getattr(handler, "_dabo_handler", handler)
+
+    def install(original: "Any", signalnum: int, handler: "Any") -> "Any":
+        def handle(*args: "Any") -> "Any":
+            if os.getpid() == os.getsid(0):  # a script ends its own workers with it too
+                send("signalled")
+            return handler(*args)
+
+        vars(handle)["_dabo_handler"] = handler
+        is_heard = signalnum == signal.SIGTERM and callable(handler)
+        return unwrapped(original, signalnum, handle if is_heard else handler)
+
+    around(signal, "signal", install)
+    around(signal, "getsignal", unwrapped)
+
+
 PATCHES: "dict[str, Callable[[Any], None]]" = {
     "argparse": _argparse,
     "keras": _keras,
     "lightning.pytorch": _lightning,
     "mlflow.tracking.client": _mlflow,
     "pytorch_lightning": _lightning,
+    "signal": _signal,
     "tensorboardX.writer": _tensorboard,
     "tf_keras": _keras,
     "torch.utils.tensorboard.writer": _tensorboard,
     "transformers.trainer": _transformers,
-    "wandb": _wandb,
+    "wandb": dabo_wandb.patch,
 }
