@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         best_front,
         best_step,
         set_budget,
+        set_space,
     )
     from dabo.study import Study
 
@@ -35,6 +36,7 @@ __all__ = [
     "extrapolate",
     "read_record",
     "set_budget",
+    "set_space",
     "sweep",
 ]
 
@@ -52,6 +54,7 @@ _HOMES = {
     "read_record": "dabo.record",
     "set_budget": "dabo.schedulers.tune",
     "sweep": "dabo.schedulers.script.function",
+    "set_space": "dabo.schedulers.tune",
 }
 
 sys.meta_path.append(MovedModules())

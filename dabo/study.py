@@ -236,6 +236,14 @@ class Study:
             raise DaboError(f"a configuration must be a dict, got {type(config).__name__}")
         return self._search.add(dict(config), required=bool(required))
 
+    def set_space(self, changes: Mapping[str, Any]) -> None:
+        """Give some keys new domains. The study goes on with all that it knows."""
+        if (old := self._search.candidates.space) is None:
+            raise DaboError("a study of candidates has no space to change: add more candidates")
+        given = Space(changes)
+        if (new := old.changed(given)).to_json() != old.to_json():
+            self._search.set_space(new, (*self.record.settings.space_changes, given.to_json()))
+
     def ask(self) -> Job | None:
         """The next job. None means that there is none now; `done` says whether that is final."""
         trial = self._search.ask()
@@ -331,7 +339,8 @@ class Study:
 
     def save(self, path: str | Path) -> None:
         """Write everything, jobs that are out included, to one JSON file."""
-        study_file.write(Path(path), self._search, self.model)
+        saved = self.record, self._search.candidates.space, self.policy, self.model
+        study_file.write(Path(path), study_file.SavedStudy(*saved))
 
     @classmethod
     def load(
@@ -350,7 +359,9 @@ class Study:
         """
         study = cls.__new__(cls)
         study._timed_from = {}
-        study._search, study.model = study_file.read(Path(path), space, candidates, model)
+        saved = study_file.read(Path(path), space, candidates)
+        study.model = model or saved.model
+        study._search = Search(saved.state, saved.space, saved.policy, study.model)
         rule = max_t or study.record.settings.own_lengths
         if rule is True:
             raise DaboError(f"{path} was made with a function as max_t: pass it to load as max_t")

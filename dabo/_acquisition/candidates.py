@@ -61,26 +61,33 @@ def shortlist(
 
 class Candidates:
     def __init__(self, state: State, space: Space | None, forecaster: Forecaster) -> None:
-        self.space = space
         self.length_of: Callable[[Config], int | None] = lambda config: None
         """A configuration's own planned steps, where trials differ in them."""
         self._state, self._forecaster = state, forecaster
-        rng = np.random.default_rng(0)
-        self.reference = [space.sample(rng) for _ in range(_REFERENCE_SAMPLES)] if space else []
         self._reference_lengths = np.zeros(0, np.int64)
         self._tried: set[frozenset[Any]] = set()
         self._identified = 0
+        self.use_space(space)
+
+    def use_space(self, space: Space | None) -> None:
+        self.space, rng, since = space, np.random.default_rng(0), self._state.space_set_at
+        self.reference = [space.sample(rng) for _ in range(_REFERENCE_SAMPLES)] if space else []
+        before = self._samples(range(since.trials))
+        inside = {_identity(sample) for sample in before if space and space.holds(sample)}
+        self._size = ((space and space.size) or math.inf) + since.configurations - len(inside)
         self._fit(0)
+
+    @property
+    def untried_in_space(self) -> float:
+        return max(self._size - self._state.configurations, 0)
 
     @property
     def unproposed(self) -> float:
         """How many more configurations the space may supply: often none, or infinitely many."""
         if self.space is None:
             return 0
-        undrawn, size = self._state.settings.undrawn, self.space.size or math.inf
-        return min(
-            max(size - self._state.configurations, 0), math.inf if undrawn is None else undrawn
-        )
+        undrawn = self._state.settings.undrawn
+        return min(self.untried_in_space, math.inf if undrawn is None else undrawn)
 
     @property
     def planned_lengths(self) -> NDArray[np.int64]:

@@ -50,6 +50,8 @@ class SearchSettings:
     discounts_luck: bool = False
     """False names the best report as it is: in Optuna, and in a search that began that way."""
     repeat: Repetition | None = None
+    repeat_implied: bool = False
+    """The back end's own way to repeat trials was taken for `repeat`."""
     objectives: tuple[tuple[str, int], ...] = ()
     """Each further metric, with the sign that makes it a loss."""
     goal: float | None = None
@@ -58,6 +60,8 @@ class SearchSettings:
     # Where trials come from
     space: dict[str, Any] | None = None
     """As JSON, for the report's advice on its ranges."""
+    space_changes: tuple[dict[str, Any], ...] = ()
+    """What each `set_space` was given, as JSON. `space` includes them."""
     proposes: bool | None = None
     samples: int | None = None
     """How many configurations the back end may supply in all. None is endless."""

@@ -4,7 +4,7 @@ import math
 from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,12 @@ _CODES = {status: 1 << code for code, status in enumerate(get_args(Status))}
 _TIMINGS = {"seconds_left", "switch_seconds", "report_seconds"}
 _SCORING = {"mode", "score", "discounts_luck", "repeat", "bounds"}
 _ROUTINE = events.Assigned | events.Returned | events.Started | events.Requested
+
+
+class Moment(NamedTuple):
+    trials: int
+    configurations: int
+    spent: int
 
 
 @dataclass
@@ -58,6 +64,8 @@ class State:
         self.silent_ends = 0
         """Trials that have had a job and ended with no report, since any last reported."""
         self.failed_by_themselves: set[int] = set()
+        self.space_set_at = Moment(0, 0, 0)
+        """From there on, samples and the allowance count anew."""
         self.revision = 0
         """Rises with every event that could change a forecast."""
         # Columns over the trials keep a decision quick however many there are.
@@ -95,6 +103,8 @@ class State:
             case events.Configured():
                 self.settings = replace(self.settings, **event.changes)
                 self.revision += not event.changes.keys() <= _TIMINGS
+                if "space_changes" in event.changes:
+                    self.space_set_at = Moment(len(self.trials), self.configurations, self.spent)
                 if event.changes.keys() & _SCORING:
                     self._changed, self._scoreboard = set(range(len(self.trials))), None
             case events.Remembered():

@@ -8,11 +8,12 @@ from copy import deepcopy
 from functools import reduce
 from itertools import chain
 from operator import getitem
-from typing import Any
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from ray.tune.experiment import Trial
-from ray.tune.search import ConcurrencyLimiter
+from ray.tune.search import ConcurrencyLimiter, Repeater
+from ray.tune.search.repeater import TRIAL_INDEX
 from ray.tune.search.variant_generator import (
     assign_value,
     format_vars,
@@ -21,7 +22,8 @@ from ray.tune.search.variant_generator import (
 )
 from ray.tune.utils import flatten_dict
 
-from dabo._ray.trials import has_placeholders, has_reported, is_function, unresolved_config
+from dabo._history.repeats import has_key, with_key, without_key
+from dabo._ray.trials import has_placeholders, has_reported, is_function, pin_key, unresolved_config
 from dabo._space.literals import token
 
 _AWAITED = "dabo_awaited"
@@ -48,6 +50,42 @@ def samples_asked_for(algorithm: Any) -> int:
     return 1 + (points if isinstance(points, int) else len(points))
 
 
+class Folds(NamedTuple):
+    """A key over which Tune repeats each configuration."""
+
+    key: str
+    values: tuple[Any, ...]
+    followers: int = 0
+    """Of a `Repeater`: the suggestions that come straight after a configuration's first."""
+    shown: bool = True
+    """Whether the trainable gets the key."""
+
+    def removed(self, config: dict[str, Any]) -> dict[str, Any]:
+        return without_key(config, self.key)
+
+    def is_further(self, trial: Trial) -> bool:
+        config = unresolved_config(trial)
+        return has_key(config, self.key) and with_key(config, self.key, self.values[0]) != config
+
+
+def folds_of_repeater(algorithm: Any) -> Folds | None:
+    for each in searchers(algorithm):
+        if isinstance(each, Repeater) and each.repeat > 1:
+            shown = getattr(each, "_set_index", True)
+            return Folds(TRIAL_INDEX, tuple(range(each.repeat)), each.repeat - 1, shown)
+    return None
+
+
+def grids_of(algorithm: Any) -> tuple[dict[str, tuple[Any, ...]], bool]:
+    """By key. And whether the other values stay the same across them: `constant_grid_search`."""
+    if len(iterators := getattr(algorithm, "_iterators", [])) != 1:
+        return {}, False
+    _, domains, grids = parse_spec_vars(iterators[0].unresolved_spec["config"])
+    named = [(path, grid) for path, grid in grids if all(isinstance(part, str) for part in path)]
+    found = {"/".join(path): tuple(grid.categories) for path, grid in named}
+    return found if len(domains + grids) > 1 else {}, iterators[0].constant_grid_search
+
+
 class SampleSource:
     """Takes the search algorithm's place in Tune's loop, which gets no trials from it and goes on
     until `set_finished`. The searcher hears of each suggestion's end once, and of no other's."""
@@ -57,6 +95,8 @@ class SampleSource:
         self._closed = False
         self.answers = 0
         """How many of its suggestions' ends the searcher has heard of in this process."""
+        self.folds: Folds | None = None
+        """Once set, a sample is a configuration without them, and stands for all its repeats."""
         tune._search_alg = self
         if tune.resumed:
             self.algorithm._finished = False  # more budget may want more samples
@@ -65,8 +105,9 @@ class SampleSource:
         return getattr(self.algorithm, name)
 
     @property
-    def _awaited(self) -> dict[str, None]:
-        """On the controller, so that a snapshot holds it together with the searcher's state."""
+    def _awaited(self) -> dict[str, list[str] | None]:
+        """Each with the suggestions that it stands for. It is on the controller, so that a snapshot
+        holds it together with the searcher's state."""
         if _AWAITED not in vars(self._tune):
             live = (trial for trial in self._tune.get_trials() if not trial.is_finished())
             setattr(self._tune, _AWAITED, dict.fromkeys(trial.trial_id for trial in live))
@@ -90,9 +131,9 @@ class SampleSource:
 
     def on_trial_complete(self, trial_id: str, **outcome: Any) -> None:
         if self.awaits(trial_id):
-            del self._awaited[trial_id]
             self.answers += 1
-            self.algorithm.on_trial_complete(trial_id, **outcome)
+            for each in [trial_id, *(self._awaited.pop(trial_id) or [])]:
+                self.algorithm.on_trial_complete(each, **outcome)
 
     def answer(self, trial: Trial) -> None:
         """Give the searcher a trial's latest result as its last."""
@@ -113,22 +154,35 @@ class SampleSource:
 
     def draw(self) -> Trial | None:
         """The next sample, as a trial that Tune's loop does not know."""
+        while (trial := self._next()) and self.folds and self.folds.is_further(trial):
+            self.algorithm.on_trial_complete(trial.trial_id)
+        return trial and self._resolved(self.as_sample(trial))
+
+    def as_sample(self, trial: Trial) -> Trial:
+        """Have a trial that has just been drawn stand for its configuration."""
+        followers = [
+            self._next(past_batch=True) for _ in range(self.folds.followers if self.folds else 0)
+        ]
+        self._awaited[trial.trial_id] = [each.trial_id for each in followers if each]
+        if self.folds:
+            pin_key(trial, self.folds.removed)
+        return trial
+
+    def _next(self, past_batch: bool = False) -> Trial | None:
         with ExitStack() as stack:
             # A plain limit counts waiting trials too. A batch's size is the searcher's own affair.
             for limiter in self._limiters():
-                if not getattr(limiter, "batch", False):
+                if past_batch or not getattr(limiter, "batch", False):
                     stack.enter_context(patch.object(limiter, "max_concurrent", sys.maxsize))
-            trial = self.algorithm.next_trial()
-        if trial is None:
-            return None
-        self._awaited[trial.trial_id] = None
-        return self._resolved(trial)
+            trial: Trial | None = self.algorithm.next_trial()
+        return trial
 
     @property
     def spec(self) -> dict[str, Any] | None:
         """What trials are made from, unless the run has several kinds or a custom algorithm."""
         if len(iterators := getattr(self.algorithm, "_iterators", [])) == 1:
-            return iterators[0].unresolved_spec
+            spec = iterators[0].unresolved_spec
+            return {**spec, "config": self.folds.removed(spec["config"])} if self.folds else spec
         return getattr(getattr(self.algorithm, "_experiment", None), "spec", None)
 
     def make(

@@ -40,6 +40,13 @@ def has_placeholders(config: Any) -> bool:
     return is_object or is_function(config) or any(map(has_placeholders, parts))
 
 
+def placeholders_in(stored: Any) -> int:
+    """How many objects and functions a space stands for, given as JSON."""
+    from ray.tune.impl.placeholder import _FunctionResolver, _RefResolver
+
+    return sum(repr(stored).count(kind.TOKEN) for kind in (_FunctionResolver, _RefResolver))
+
+
 def reinstate(config: Any, recorded: Any, unresolved: dict[str, Any]) -> None:
     """Put back what the `sample_from` functions gave at first: Tune calls them anew."""
     for key in unresolved.keys() & recorded.keys():
@@ -92,8 +99,28 @@ def beyond_limit(trial: Trial) -> set[str]:
 def pin_key(trial: Trial, change: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
     """Change the configuration of a trial that Tune does not know yet, for a restore too."""
     unresolved = unresolved_config(trial)
-    trial.config = change(trial.config)
-    unresolved.update(change(unresolved))
+    trial.config, changed = change(trial.config), change(unresolved)
+    unresolved.clear()
+    unresolved.update(changed)
+
+
+def arrange_checkpoints(
+    trial: Trial, metric: str, value_of: Callable[[str], float], foremost: str | None
+) -> None:
+    """Give each checkpoint, by name, the value that Tune ranks it by. Tune takes the `foremost`,
+    or else the newest, for the trial's latest: results hold that one, and a resume loads it."""
+    manager = trial.run_metadata.checkpoint_manager
+    known = sorted(manager._checkpoint_results, key=lambda each: name_of(each.checkpoint))
+    manager._checkpoint_results = []
+    with keeping_all(trial):
+        for each in known:
+            each.metrics = {**each.metrics, metric: value_of(name_of(each.checkpoint))}
+            manager.register_checkpoint(each)
+    for each in list(manager._checkpoint_results):
+        if name_of(each.checkpoint) == foremost:  # results show only the last `num_to_keep`
+            manager._checkpoint_results.remove(each)
+            manager._checkpoint_results.append(each)
+            manager._latest_checkpoint_result = each
 
 
 def forget_checkpoints(trial: Trial, keep: Callable[[str], bool]) -> list[Checkpoint]:

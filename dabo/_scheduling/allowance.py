@@ -45,7 +45,9 @@ def allowance(state: State, policy: Policy, typical: float, unproposed: float) -
 
 
 def exempt_steps(state: State, allowed: float) -> float:
-    """Those of further repeats, and of trials that ended with no feasible value to win with."""
+    """Those in earlier spaces, of further repeats, and of ended trials with nothing feasible."""
+    since, charged = state.space_set_at, state.charged
+    charged[: since.trials] = 0
     barren = state.having("killed", "diverged", "finished") & np.isinf(state.feasible_losses)
-    wasted = state.charged[barren & ~state.further].sum()
-    return float(state.charged[state.further].sum() + min(wasted, _MOST_BARREN * allowed))
+    wasted = charged[barren & ~state.further].sum()
+    return float(since.spent + charged[state.further].sum() + min(wasted, _MOST_BARREN * allowed))

@@ -252,10 +252,12 @@ class Driver:
     def _count_undrawn(self) -> None:
         """Tell the search how many more trials it can count on."""
         samples, space = self._backend.samples, self._search.candidates.space
-        most = min(samples or _ENDLESS, (space and space.size) or _ENDLESS)
-        made = self._state.configurations if most < _ENDLESS else 0
+        made = self._state.configurations - self._state.space_set_at.configurations
+        left = min(
+            samples - made if samples else _ENDLESS, self._search.candidates.untried_in_space
+        )
         exhausted = space is None and self._backend.exhausted
-        self._search.configure(undrawn=0 if exhausted else max(0, most - made))
+        self._search.configure(undrawn=0 if exhausted else max(0, int(left)))
 
     def _request_awaited(self) -> bool:
         """Ask for a sample that the search does not want, but that holds up a searcher's next."""

@@ -5,7 +5,7 @@ import os
 import secrets
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from dabo._acquisition.assessment import PROPOSAL, Assessor
 from dabo._acquisition.candidates import Candidates
@@ -20,6 +20,7 @@ from dabo._posterior.forecaster import Forecaster, NetworkForecaster
 from dabo._scheduling.budget import Budget
 from dabo._scheduling.decider import Decider, Move
 from dabo._scheduling.endings import ENDLESS_REPORTS, completion, ending
+from dabo._scheduling.new_space import first_in_space, left_behind
 from dabo._space.baseline import agrees, closest, completed
 from dabo._space.domains import copied
 from dabo._space.space import Space
@@ -84,6 +85,18 @@ class Search:
     def use_lengths(self, length_of: Callable[[Config], int]) -> None:
         self.candidates.use_lengths(length_of)
         self._allow_for(int(self.candidates.planned_lengths.max(initial=0)))
+
+    def set_space(self, space: Space, changes: tuple[dict[str, Any], ...]) -> None:
+        """Go on in another space, which these `changes` have led to, with all that is known."""
+        self.configure(space=space.to_json(), space_changes=changes)
+        self.candidates.use_space(space)
+        if self.state.settings.own_lengths:
+            self.use_lengths(cast(Callable[[Config], int], self.candidates.length_of))
+        for index in left_behind(self.state, self.candidates):
+            self.end(index, "killed", "the space no longer holds it")
+        if len(self.state.trials) == self.state.space_set_at.trials:
+            for config in first_in_space(self.state, self.candidates):
+                self.add(config, required=True)
 
     def remember(self, runs: Iterable[events.Remembered], passed_over: int = 0) -> None:
         for run in runs:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from dabo._history.events import Config
 from dabo._space.encoding import flatten
 from dabo._space.literals import to_json
 from dabo.errors import DaboError
+
+Config = dict[Any, Any]
 
 
 def checked_baseline(baseline: Any) -> Config | None:

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import NormalDist
 from typing import Any
 
@@ -61,11 +61,34 @@ class Space:
         rng = np.random.default_rng(0) if rng is None else rng
         return [self._draw(cell, rng) for cell in domains.cells(self._tree)]
 
+    def untried_cells(
+        self, tried: Sequence[Mapping[str, Any]], rng: np.random.Generator
+    ) -> list[dict[str, Any]]:
+        """As `grid`, for the cells in which none of these configurations lies."""
+        pairs = zip(self.grid(rng), domains.cells(self._tree), strict=False)
+        return [new for new, cell in pairs if not any(domains.holds(cell, old) for old in tried)]
+
+    def holds(self, config: Mapping[str, Any]) -> bool:
+        return domains.holds(self._tree, config)
+
+    def changed(self, changes: "Space") -> "Space":
+        """With new domains for some keys. A nested one is in a dict, or written `net/width`."""
+        return Space(_replaced(self._tree, changes._tree))
+
+    def apart_from(self, config: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+        """`config`, with nothing for the keys of the `changes`, which are given as JSON."""
+        return _replaced(self._tree, _keys_of(changes["root"]), config)
+
     def _draw(
         self, tree: Any, rng: np.random.Generator, old: Any = MISSING, strength: float = 0.0
     ) -> dict[str, Any]:
         draft = domains.draw(tree, rng, old, strength)
         return Resolver(draft, rng, old, strength, _parse).resolve() if self._has_derived else draft
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a file can hold all of it."""
+        return not (self._has_derived or self.objects())
 
     def objects(self) -> dict[str, Any]:
         """The space's live objects by token, for `literals.from_json`."""
@@ -85,6 +108,31 @@ class Space:
             raise
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise DaboError("the stored space is damaged: pass space= to Study.load") from error
+
+
+def _replaced(
+    tree: dict[Any, Any], changes: dict[Any, Any], config: Any = None, path: str = ""
+) -> dict[str, Any]:
+    """`tree`, or a `config` of it, with the `changes` in place of its parts."""
+    result = dict(tree if config is None else config)
+    for key, new in changes.items():
+        if key not in tree and "/" in str(key):
+            key, rest = key.split("/", 1)
+            new = {rest: new} if type(tree.get(key)) is dict else None
+            key = key if new else f"{key}/{rest}"
+        if key not in tree:
+            known = ", ".join(f"{path}{name}" for name in tree)
+            raise DaboError(f"the space has no '{path}{key}' to change: it has {known}")
+        if type(new) is type(tree[key]) is type(result.get(key)) is dict:
+            new = _replaced(tree[key], new, result[key], f"{path}{key}/")
+        result[key] = new
+    return result
+
+
+def _keys_of(data: Mapping[str, Any]) -> Any:
+    if data["type"] != "dict":
+        return MISSING
+    return {literals.from_json(key): _keys_of(part) for key, part in data["parts"]}
 
 
 def _overlaid(draft: Any, given: Any) -> Any:

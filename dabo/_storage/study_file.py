@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
+from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dabo._history.state import State
-from dabo._scheduling.search import Search
 from dabo._space import literals
 from dabo._space.space import Space
 from dabo._storage import event_json
@@ -22,11 +22,19 @@ from dabo.policy import POLICIES, Policy
 VERSION = 3
 
 
-def write(path: Path, search: Search, model: object) -> None:
-    space = search.candidates.space
+class SavedStudy(NamedTuple):
+    state: State
+    space: Space | None
+    policy: Policy
+    model: Any
+    """Only a path is stored."""
+
+
+def write(path: Path, study: SavedStudy) -> None:
+    state, space, policy, model = study
     content = {
-        "events": list(map(event_json.to_dict, search.state.events)),
-        "policy": _stored_policy(search.policy),
+        "events": list(map(event_json.to_dict, state.events)),
+        "policy": _stored_policy(policy),
         "model": str(Path(model).resolve()) if isinstance(model, str | Path) else None,
     }
     data = {"format": FORMAT, "version": VERSION, "space": space and space.to_json()}
@@ -35,20 +43,17 @@ def write(path: Path, search: Search, model: object) -> None:
 
 
 def read(
-    path: Path,
-    spec: Mapping[str, Any] | None,
-    candidates: Iterable[Mapping[str, Any]] | None,
-    model: str | Path | None,
-) -> tuple[Search, str | Path | None]:
-    """The search, and the path of its weights. `spec` and `candidates` supply live objects."""
+    path: Path, spec: Mapping[str, Any] | None, candidates: Iterable[Mapping[str, Any]] | None
+) -> SavedStudy:
+    """`spec` and `candidates` supply live objects."""
     given = None if spec is None else Space(spec)
     live = literals.objects_in(list(candidates or [])) | (given.objects() if given else {})
     with _reading(path, live) as (stored_space, content, state):
-        space, model = (
-            stored_space and (given or Space.from_json(stored_space)),
-            model or content["model"],
-        )
-        return Search(state, space, _policy(content["policy"]), model), model
+        with suppress(DaboError):  # changes that hold live objects must be in `spec`
+            changes = map(Space.from_json, state.settings.space_changes)
+            given = given and reduce(Space.changed, changes, given)
+        space = stored_space and (given or Space.from_json(stored_space))
+        return SavedStudy(state, space, _policy(content["policy"]), content["model"])
 
 
 def read_state(path: Path) -> State:

@@ -109,13 +109,7 @@ def checkpoint_sentences(winner: Figures, time_attr: str) -> dict[str, str]:
     if not (saved := winner["checkpoint"]):
         return {}
     other = f" (from {time_attr} {amount(saved['step'])})"
-    said = {"Saved in": saved["path"] + other * (saved["step"] != winner["step"])}
-    if (latest := winner["latest_checkpoint"]) != saved and saved["step"] == winner["step"]:
-        said["Note"] = (
-            f"Its latest checkpoint, which Tune's result holds, is from {time_attr} "
-            f"{amount(latest['step'])}. Ship dabo.best_step({winner['experiment']!r}).checkpoint"
-        )
-    return said
+    return {"Saved in": saved["path"] + other * (saved["step"] != winner["step"])}
 
 
 def noise_sentence(winner: Figures) -> str:

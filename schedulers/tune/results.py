@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
@@ -12,6 +13,8 @@ from ray.tune import Checkpoint
 from dabo._history.durations import duration_text
 from dabo._history.events import Configured
 from dabo._history.scoreboard import Best
+from dabo._ray.trials import placeholders_in
+from dabo._space.space import Space
 from dabo._storage.run_record import Journal, locate
 from dabo.errors import DaboError
 from dabo.forecast import Forecast
@@ -85,6 +88,37 @@ def set_budget(
             f"budget is the run's total, of which {spent} is spent: give more than that"
         )
     amount = total if isinstance(total, str) else float(total)
-    changes |= {"budget_amount": amount, "complete": False}
+    _reopen(filesystem, path, changes | {"budget_amount": amount})
+
+
+def set_space(
+    experiment: str | os.PathLike[str],
+    changes: Mapping[str, Any],
+    filesystem: fs.FileSystem | None = None,
+) -> None:
+    """Give some keys new domains: from a run's next report, or else from its next restore."""
+    filesystem, path = locate(experiment, filesystem)
+    settings, given = read_record(path, filesystem).settings, Space(changes)
+    if settings.space is None:
+        raise DaboError(
+            f"the space of {path} is not on record: it must be in param_space, not in a searcher. "
+            "If an earlier release ran it, restore it once first"
+        )
+    old = Space.from_json(settings.space)
+    new = old.changed(given)
+    if not given.is_plain or placeholders_in(old.to_json()) != placeholders_in(new.to_json()):
+        raise DaboError(
+            "a run's record holds no code, so set_space can change only keys whose old and new "
+            "values are numbers, text or lists of them: no objects, and no sample_from"
+        )
+    if new.to_json() != old.to_json():
+        history = (*settings.space_changes, given.to_json())
+        _reopen(
+            filesystem, path, {"space": new.to_json(), "space_changes": history, "proposes": True}
+        )
+
+
+def _reopen(filesystem: fs.FileSystem, path: str, changes: dict[str, Any]) -> None:
+    changes = changes | {"complete": False}
     if not Journal(filesystem, path, fresh=False).write([Configured(changes, time=time.time())]):
         raise DaboError(f"could not write to the record in {path}")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from ray import tune
+from ray.tune import ResultGrid
 
 import dabo
 from dabo import DaboError, DABOScheduler
@@ -30,13 +31,54 @@ def test_tune_names_the_winner_and_its_checkpoint_outlives_num_to_keep(lab, caps
     assert (best.config, best.step, best.metrics["size"]) == ({"x": 0.3}, 2, -0.3)
     assert Path(best.checkpoint.path, "step").read_text() == "2"
     assert len(list(Path(lab.experiment).glob("*/checkpoint_*"))) == 4
-    assert f"dabo.best_step({lab.experiment!r}).checkpoint" in capsys.readouterr().out
+    assert best.checkpoint.path in capsys.readouterr().out
     for analysis in (
         run.analysis,
         tune.ExperimentAnalysis(lab.experiment, default_metric="loss", default_mode="min"),
     ):
         assert analysis.best_config == best.config
         assert analysis.best_result["loss"] == overfitting(best.config, 5)["loss"]
+        result = ResultGrid(analysis).get_best_result()
+        offered = (
+            analysis.best_checkpoint,
+            result.checkpoint,
+            result.get_best_checkpoint("loss", "min"),
+        )
+        assert {each.path for each in offered} == {best.checkpoint.path}
+
+
+def test_tunes_checkpoint_meets_the_constraints_and_a_restore_goes_on_from_the_latest(lab):
+    def run(**options):
+        scheduler = DABOScheduler(max_t=6, budget=4, seed=0, constraints=["ms <= 20"])
+        train = lab.function(6, report=lambda config, step: {"loss": 1 / step, "ms": 9 * step})
+        return lab.run(
+            train, scheduler, config={"x": tune.grid_search([0])}, num_samples=1, **options
+        )
+
+    def step_of(checkpoint):
+        return int(Path(checkpoint.path, "step").read_text())
+
+    analysis = run().analysis
+    assert step_of(analysis.best_checkpoint) == step_of(ResultGrid(analysis)[0].checkpoint) == 2
+    assert step_of(analysis.get_last_checkpoint()) == 4
+    dabo.set_budget(lab.experiment, 6)
+    outcome = run(resume=True)
+    outcome.assert_nothing_wasted_or_lost()
+    assert step_of(outcome.analysis.best_checkpoint) == 2
+
+
+@pytest.mark.slow
+def test_cleaning_does_not_change_the_mean_of_repeats(lab):
+    def report(config, step):
+        return {"loss": [[0.6, 0.1, 0.4, 0.7], [0.9, 0.8, 0.6, 0.3]][config["x"]][step - 1]}
+
+    scheduler = DABOScheduler(
+        max_t=4, budget=16, seed=0, repeat={"seed": [0, 1]}, delete_checkpoints=True
+    )
+    space = {"x": tune.grid_search([0, 1])}
+    lab.run(lab.function(4, report=report), scheduler, config=space, num_samples=1)
+    assert (scheduler.best.config, scheduler.best.value) == ({"x": 0}, 0.1)
+    assert Path(scheduler.best.checkpoint.path, "step").read_text() == "2"
 
 
 def test_with_no_checkpoint_only_the_end_counts(lab):
@@ -49,7 +91,8 @@ def test_with_no_checkpoint_only_the_end_counts(lab):
     assert run.analysis.best_config == {"x": 0.8}
 
 
-@pytest.mark.parametrize("propose", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("propose", [True, False])
 def test_repeats_are_trials_of_their_own_and_survive_a_restore(lab, propose):
     def report(config, step):
         assert config["kind"] is int

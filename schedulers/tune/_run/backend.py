@@ -1,5 +1,6 @@
 """Tune's trials as the driver's back end: drawing, starting and retiring them."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -156,6 +157,11 @@ class ControllingBackend(TuneBackend):
     ) -> None:
         super().__init__(controller, tune.samples.algorithm, search, settings.start_all)
         self._tune, self._source, self._baseline = tune, tune.samples, settings.baseline
+        if folds := self._source.folds:  # Tune counts each repeat as a sample
+            self.samples = self.samples and math.ceil(self.samples / len(folds.values))
+            self._promised = math.ceil(
+                self._promised / (1 if folds.followers else len(folds.values))
+            )
         self._slots = Slots(self._source.max_concurrent, may_grow=not tune.owns_cluster)
         self.retries = Retries(settings.max_failures)
         self._drawn: dict[int, Trial] = {}
@@ -182,6 +188,7 @@ class ControllingBackend(TuneBackend):
         cells = space.grid(search.state.rng()) if space and self.adaptive else []
         for trial in trials:
             self._tune.withdraw(trial)
+            self._source.as_sample(trial)
             if not cells:
                 self._hold(trial)
         if len(cells) > (self.samples or _ENDLESS):
@@ -254,7 +261,9 @@ class ControllingBackend(TuneBackend):
     def _hold(self, trial: Trial) -> None:
         index = self._add(trial)
         self._unresolved[index] = unresolved_config(trial)  # its repeats are made from that
-        self._drawn[index], self._shapes[index] = trial, trial.placement_group_factory
+        self._shapes[index] = trial.placement_group_factory
+        if not self._source.folds:  # its name would show the fold that it was drawn with
+            self._drawn[index] = trial
 
     def bind(self, index: int, trial: Trial) -> None:
         super().bind(index, trial)
@@ -269,7 +278,7 @@ class ControllingBackend(TuneBackend):
 
     def _with_repeat(self, index: int, trial: Trial) -> Trial:
         state = self._search.state
-        if state.settings.repeat:
+        if state.settings.repeat and (self._source.folds is None or self._source.folds.shown):
             key, values = state.settings.repeat
             value = values[state.trials[index].repeat]
             pin_key(trial, lambda config: with_key(config, key, value))

@@ -41,7 +41,8 @@ class Cleaner:
         needed = {known.checkpoints.get(step) for own, step in self._kept if own == index}
         excess = self._excess(index)
         if trial.checkpoint and not (known.final and known.fate in ("killed", "diverged")):
-            needed.add(name_of(trial.checkpoint))
+            # Once the run has ended, Tune takes the winning checkpoint for the latest.
+            needed |= {name_of(trial.checkpoint), max(known.checkpoints.values(), default=None)}
 
         def keep(name: str) -> bool:
             return name in needed or not (self._thorough or name in excess)

@@ -1,10 +1,11 @@
-"""Makes Tune's own `get_best_result`, `best_trial` and `best_config` name DABO's winner."""
+"""Makes Tune's own `get_best_result`, `best_config` and `best_checkpoint` give DABO's winner."""
 
 import math
 
 from ray.tune.experiment import Trial
 
 from dabo._history.state import State
+from dabo._ray.trials import arrange_checkpoints
 
 
 def rank_as_dabo(state: State, trials: dict[int, Trial]) -> list[Trial]:
@@ -27,3 +28,28 @@ def rank_as_dabo(state: State, trials: dict[int, Trial]) -> list[Trial]:
             trial.run_metadata.invalidate_cache()
             changed.append(trial)
     return changed
+
+
+def offer_checkpoint(state: State, index: int, trial: Trial, step: int | None = None) -> None:
+    """Have all of Tune's calls give the checkpoint of `step`, or with None, undo that.
+
+    If the step has none, the best feasible one serves. Any that would outrank it ranks last.
+    """
+    known, sign = state.trials[index], state.sign
+    saved = {known.checkpoints[r.step]: r for r in known.reports if r.step in known.checkpoints}
+    gone = {
+        known.checkpoints.get(known.reports[place].step) for place in known.discarded.nonzero()[0]
+    }
+    order = {
+        name: (report.step != step, sign * report.value)
+        for name, report in saved.items()
+        if name not in gone and math.isfinite(report.value) and report.step not in known.excesses
+    }
+    best = None if step is None else min(order, key=order.__getitem__, default=None)
+
+    def value_of(name: str) -> float:
+        value = saved[name].value if name in saved else sign * math.inf
+        outranks = best and name != best and not sign * (value - saved[best].value) > 0
+        return sign * math.inf if outranks else value
+
+    arrange_checkpoints(trial, state.settings.metric, value_of, best)

@@ -17,6 +17,7 @@ from dabo.errors import DaboError
 from dabo.record import DamagedRecordError, read_record
 from dabo.schedulers.tune._run import trial_logs
 from dabo.schedulers.tune._run.backend import ControllingBackend, TuneBackend
+from dabo.schedulers.tune._run.ranking import offer_checkpoint
 from dabo.schedulers.tune._run.reports import Clock, read_report, replay
 from dabo.schedulers.tune.settings import Settings
 
@@ -26,7 +27,8 @@ def recover(
 ) -> State:
     state = read_record(experiment, filesystem)
     for key in ("metric", "mode", "time_attr", "constraints", "repeat", "objectives"):
-        if (began := getattr(state.settings, key)) != getattr(settings, key):
+        implied = key == "repeat" and state.settings.repeat_implied and not settings.repeat
+        if (began := getattr(state.settings, key)) != getattr(settings, key) and not implied:
             raise DaboError(
                 f"this experiment ran with {key}={began!r}, not "
                 f"{getattr(settings, key)!r}: restore it with the same, or start a new one"
@@ -73,6 +75,7 @@ def resume(
         reopens = known.fate and not known.final and not state.settings.complete and revivable
         if trial and tune and isinstance(backend, ControllingBackend):
             backend.reinstate(index, trial)
+            offer_checkpoint(state, index, trial)  # it goes on from its latest
             _catch_up(trial, known.checkpoints, reports[index])
             tune.changed(trial)
             if reopens:

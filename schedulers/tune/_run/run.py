@@ -1,6 +1,7 @@
 """One experiment: turns what Tune says into the driver's terms, and stores the events."""
 
 import time
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -20,8 +21,9 @@ from dabo.schedulers.tune._run import recovery, reports
 from dabo.schedulers.tune._run.backend import ControllingBackend, TuneBackend
 from dabo.schedulers.tune._run.baseline import space_samples
 from dabo.schedulers.tune._run.cleanup import Cleaner
-from dabo.schedulers.tune._run.proposing import space_to_propose_from
-from dabo.schedulers.tune._run.ranking import rank_as_dabo
+from dabo.schedulers.tune._run.folds import folds_as_repeat
+from dabo.schedulers.tune._run.proposing import declared_space, go_on_in, space_to_propose_from
+from dabo.schedulers.tune._run.ranking import offer_checkpoint, rank_as_dabo
 from dabo.schedulers.tune._run.summary import summarise
 from dabo.schedulers.tune._run.watchdog import Watchdog
 from dabo.schedulers.tune.settings import Settings
@@ -38,6 +40,10 @@ class TuneRun:
         self.filesystem = trials[0].storage.storage_filesystem
         self.experiment = trials[0].storage.experiment_fs_path
         self.state = self._recovered(trials) if restored else State()
+        if tune and not settings.repeat and (self.state.settings.repeat or not restored):
+            self._settings = settings = replace(
+                settings, repeat=folds_as_repeat(tune.samples, trials[0])
+            )
         self._events, self._stored = self.state.events, len(self.state.events)
         self._journal = Journal(self.filesystem, self.experiment, fresh=not self._stored)
         self._search = search = self._open_search(trials[0])
@@ -49,6 +55,8 @@ class TuneRun:
         reruns: list[int] = []
         if self._stored:
             reruns = recovery.resume(search, backend, tune, trials)
+            if tune and (began := self.state.settings).space and began.space_changes:
+                go_on_in(search, began.space, began.space_changes)
         else:
             if settings.warm_start:
                 self._remember(trials[0])
@@ -93,6 +101,10 @@ class TuneRun:
             objectives=given.objectives,
             **{name: getattr(given, name) for name in names},
         )
+        if tune and tune.samples.folds:
+            search.configure(repeat_implied=True)
+        if tune and not self.state.settings.space:
+            search.configure(space=declared_space(tune.samples))
         seconds = tune.seconds_left if tune else None
         deadline = None if seconds is None else time.time() + seconds
         search.configure(policy=str(given.policy), proposes=space is not None, deadline=deadline)
@@ -150,7 +162,7 @@ class TuneRun:
     def on_result(self, trial: Trial, row: reports.Row) -> str:
         index = self._backend.index(trial)
         self._results += 1
-        self._follow_budget()
+        self._follow_record()
         answer = self._driver.report(index, self._read(trial, row))
         self._follow_restarts(index, trial, row)
         self._store()
@@ -164,7 +176,7 @@ class TuneRun:
         if is_new and self.state.trials[index].fate is None:
             self._driver.take_in(index, self._read(trial, row))
         self._driver.finish(index)
-        self._follow_budget()
+        self._follow_record()
         self._backend.complete_result(index)
         if self._tune:
             self._tune.note_ended(trial)
@@ -205,10 +217,22 @@ class TuneRun:
             for trial in rank_as_dabo(self.state, self._backend.trials):
                 if self._tune:
                     self._tune.changed(trial)
+            if self._driver.complete:
+                self._offer_checkpoints()
+
+    def _offer_checkpoints(self) -> None:
+        """Only at the end: until then, a trial's latest must stay the one that it resumes from."""
+        front = self.state.front or list(filter(None, [self.state.winner]))
+        for index, step in {best.trial: best.step for best in reversed(front)}.items():
+            if self._tune and (trial := self._backend.trials.get(index)):
+                self._clean(index)
+                offer_checkpoint(self.state, index, trial, step)
+                self._tune.changed(trial)
 
     def on_end(self) -> None:
         if not self._summarised:
             self._summarised = True
+            self._offer_checkpoints()
             self._store()
             model = self._settings.model
             print(summarise(self.state, self.experiment, self.filesystem, model), flush=True)
@@ -230,11 +254,13 @@ class TuneRun:
             *reports.usage(trial, row),
         )
 
-    def _follow_budget(self) -> None:
-        """Take up what `set_budget` has written to the record meanwhile."""
+    def _follow_record(self) -> None:
+        """Take up what `set_budget` and `set_space` have written to the record meanwhile."""
         for event in self._journal.foreign_events():
-            amount = isinstance(event, Configured) and event.changes.get("budget_amount")
-            if amount and not self._driver.complete:
+            changes = event.changes if isinstance(event, Configured) else {}
+            if "space_changes" in changes and self._tune and not self._driver.complete:
+                go_on_in(self._search, changes["space"], changes["space_changes"])
+            if (amount := changes.get("budget_amount")) and not self._driver.complete:
                 self._search.configure(budget_amount=amount)
                 reports.set_lengths(self._search, self._settings)
 
