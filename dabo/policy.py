@@ -3,14 +3,13 @@
 Arrays may have leading batch dimensions, one for each of several searches.
 """
 
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from dabo._storage.migrations.policy import current_policy
 from dabo.errors import DaboError
 
 Floats = NDArray[np.float64]
@@ -96,13 +95,6 @@ class Policy:
 
     def scores(self, chances: Floats, costs: Floats) -> Floats:
         return chances / costs
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Tune pickles the scheduler's arguments, also those of an earlier release."""
-        if not state.keys() <= {field.name for field in fields(self)}:
-            name, state = current_policy(state)
-            object.__setattr__(self, "__class__", type(POLICIES[name]))
-        vars(self).update(vars(type(self)()) | state)
 
 
 @dataclass(frozen=True)

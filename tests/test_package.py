@@ -58,6 +58,35 @@ def test_imports_form_no_circle(imports):
     TopologicalSorter(imports).prepare()  # its CycleError names the modules
 
 
+def test_imports_point_one_way_between_packages(imports):
+    def package(name):
+        """A folder or a file of `dabo`, and each adapter by itself."""
+        return tuple(name.split(".")[1 : 3 if name.startswith("dabo.schedulers") else 2])
+
+    needs = defaultdict(set)
+    for name, used in imports.items():
+        needs[package(name)] |= set(map(package, used)) - {package(name), ()}
+    TopologicalSorter(needs).prepare()  # its CycleError names the packages
+
+
+def test_the_engines_layers_import_only_those_before_them(imports):
+    layers = [
+        "_space",
+        "_history",
+        "_storage",
+        "_models",
+        "_posterior",
+        "_acquisition",
+        "_scheduling",
+    ]
+    for place, layer in enumerate(layers):
+        above = tuple(f"dabo.{each}" for each in layers[place + 1 :])
+        own = [name for name in imports if name.startswith(f"dabo.{layer}")]
+        assert own and not [
+            (name, to) for name in own for to in imports[name] if to.startswith(above)
+        ]
+
+
 def test_no_two_classes_share_a_name(modules):
     homes = defaultdict(list)
     for name, (_, nodes) in modules.items():

@@ -5,11 +5,11 @@ import torch
 from numpy.typing import NDArray
 
 from dabo._history.events import Config, Remembered
+from dabo._history.grid import EARLIER_TIMES
 from dabo._models.dapfn.hindsight import lessons_of
 from dabo._models.dapfn.history import Memory
 from dabo._models.dapfn.memory import Lessons, Surrogates
 from dabo._models.dapfn.network import DAPFN
-from dabo._models.grid import EARLIER_TIMES
 from dabo._models.inference import quiet_inference
 from dabo._space.encoding import Encoder
 from dabo._transfer.keys import matched_keys

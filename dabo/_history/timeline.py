@@ -9,9 +9,9 @@ from itertools import dropwhile
 import numpy as np
 from numpy.typing import NDArray
 
+from dabo._history.grid import MAX_RESOLUTION, step_grid
 from dabo._history.state import State
 from dabo._history.trial import Report
-from dabo._models.grid import MAX_RESOLUTION, step_grid
 
 Curve = tuple[NDArray[np.float64], int]
 """Values on the grid, NaN from any divergence on, and the number of points reached."""

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from dabo._history.digest import EarlierTrial, digest_of, digest_of_record
 from dabo._history.events import Config, Remembered
 from dabo._history.settings import SearchSettings
 from dabo._space.encoding import Leaf, flatten
 from dabo._text import plain
-from dabo._transfer.digest import EarlierTrial, digest_of, digest_of_record
 from dabo._transfer.locations import without_credentials
 from dabo.errors import DaboError
 from dabo.logs import Runs, read_runs

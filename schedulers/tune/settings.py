@@ -14,6 +14,7 @@ from dabo._history.events import Config
 from dabo._history.settings import Score, checked_objectives
 from dabo._history.warping import Bounds
 from dabo._space.domains import is_number
+from dabo._storage.migrations import policy as _  # noqa: F401
 from dabo._transfer.sources import Source, checked_sources
 from dabo.errors import DaboError, whole_number
 from dabo.policy import Policy

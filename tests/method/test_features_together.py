@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from ray import tune
 
+from dabo._history.digest import EarlierTrial, digest_of
 from dabo._history.events import Discarded
 from dabo._history.state import State
 from dabo._space.space import Space
-from dabo._transfer.digest import EarlierTrial, digest_of
 from dabo.benchmarks.data.table import Row
 from dabo.benchmarks.replay.backend import SimulatedBackend
 from dabo.benchmarks.replay.simulation import Setup, play

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from dabo import Study
+from dabo._history.grid import step_grid
 from dabo._history.timeline import Timeline, timeline_of
 from dabo._history.trial import Report
 from dabo._history.warping import Warping
-from dabo._models.grid import step_grid
 
 
 def test_every_grid_rises_strictly_to_max_t():

@@ -11,11 +11,11 @@ from ray import tune
 
 from dabo import DaboError, Study
 from dabo._acquisition.earlier_runs import EarlierRuns
+from dabo._history.digest import EarlierTrial, digest_of
 from dabo._history.settings import SearchSettings
 from dabo._models.dapfn.network import DAPFN
 from dabo._posterior.forecaster import network_at
 from dabo._space.encoding import Encoder
-from dabo._transfer.digest import EarlierTrial, digest_of
 from dabo._transfer.keys import matched_keys
 from dabo._transfer.sources import MOST_RUNS, checked_sources, read_sources
 from dabo.logs import read_runs

@@ -47,7 +47,8 @@ with start_ray(1):
     if tune.Tuner.can_restore(f"{folder}/run"):
         tuner = tune.Tuner.restore(f"{folder}/run", Model, param_space=space)
     else:
-        policy = Policy(0.2, -1, 0.1, thrift=0.6) if kind == "searcher" else "default"
+        own = Policy(0.2, -1, 0.1, thrift=0.6) if hasattr(Policy, "thrift") else Policy(growth=0.2)
+        policy = own if kind == "searcher" else "default"
         scheduler = dabo.DABOScheduler(max_t=8, budget=40, seed=0, policy=policy)
         if kind == "dalce":
             scheduler = dabo.DALCEScheduler(max_t=8, grace_period=3)
@@ -63,7 +64,7 @@ assert not results.errors and results.get_best_result().metrics["training_iterat
 """
 
 
-@pytest.fixture(scope="module", params=["2ab1925", "9d58b6c"])
+@pytest.fixture(scope="module", params=["2ab1925", "9d58b6c", "c8f3ce7"])
 def release(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
     archive = subprocess.run(["git", "archive", request.param], cwd=ROOT, capture_output=True)

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from dabo._acquisition.rule import Choices, acquire
+from dabo._history.grid import MAX_POINTS, MAX_RESOLUTION, step_grid
 from dabo._models.dapfn.history import History, pad_unstarted
 from dabo._models.dapfn.network import DAPFN
-from dabo._models.grid import MAX_POINTS, MAX_RESOLUTION, step_grid
 from dabo._posterior.network_outlook import NetworkOutlook
 from dabo._posterior.observations import CONTEXT
 from dabo.policy import Policy

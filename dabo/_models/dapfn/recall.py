@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from dabo._history.grid import EARLIER_TIMES
 from dabo._models.dapfn.history import History, Memory, pad_unstarted
 from dabo._models.dapfn.precedents import LANDMARKS, POINT_SIZE, Precedents, table_at
 from dabo._models.dapfn.tokens import PEER_RANK
-from dabo._models.grid import EARLIER_TIMES
 
 TIMES = torch.from_numpy(EARLIER_TIMES).float()
 SIZE = 96

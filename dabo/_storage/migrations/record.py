@@ -3,8 +3,8 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from dabo._history.digest import digest_of_record
 from dabo._history.state import State
-from dabo._transfer.digest import digest_of_record
 from dabo.errors import DaboError
 
 

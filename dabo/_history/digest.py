@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dabo._history.events import Config, Remembered
+from dabo._history.grid import EARLIER_TIMES, MOST_EARLIER_TRIALS
 from dabo._history.state import State
 from dabo._history.trial import Trial
 from dabo._history.warping import Warping
-from dabo._models.grid import EARLIER_TIMES, MOST_EARLIER_TRIALS
 from dabo._space.encoding import flatten
 from dabo.errors import DaboError
 
