@@ -3,20 +3,19 @@
 import math
 import re
 from collections import deque
+from statistics import fmean
 from typing import Any
 
-import numpy as np
+from scipy.stats import fisher_exact
 
 from dabo.forecast import Forecast
 
 _LEARNING_RATE = re.compile(r"(^|[\W_])(lr|learning[\W_]?rate)($|[\W_\d])", re.IGNORECASE)
-_REMEMBERED, _FEWEST_CONTROLS = 200, 8
-_FORECAST_WEIGHT = 4
-"""In judging a surprise, the forecast counts as so many reports with no resume before them."""
-_HARMED_SHARE, _TAIL_POWER = 0.5, 0.25
-"""With a poor checkpoint, this share of the tail probabilities has a density `p ** (power - 1)`."""
-_PROOF = 200
-"""A likelihood ratio. Whole checkpoints reach it in at most one search of so many."""
+_REMEMBERED = 200
+_SURPRISE = 0.1
+"""A report is a bad surprise if the forecast gave one as bad less than this chance."""
+_LEAST_EXCESS, _SIGNIFICANCE = 0.3, 1e-3
+"""Harm is this much higher a share of surprises after resumes, by Fisher's exact test."""
 
 
 class HarmDetector:
@@ -28,8 +27,7 @@ class HarmDetector:
     def __init__(self, sign: int) -> None:
         self._sign = sign
         self._expected: dict[int, tuple[Forecast | None, bool]] = {}
-        self._tails = {resumed: deque[float](maxlen=_REMEMBERED) for resumed in (False, True)}
-        """For each report, the chance that the forecast gave to one as bad."""
+        self._surprises = {resumed: deque[bool](maxlen=_REMEMBERED) for resumed in (False, True)}
         self._rates: dict[tuple[int, str], tuple[float, float]] = {}
         """The first and the latest value of each learning rate that a trial reports."""
         self._rewinds = 0
@@ -50,22 +48,20 @@ class HarmDetector:
         if forecast is None or not math.isfinite(value):
             return None
         below = forecast.cdf(value)
-        self._tails[resumed].append(1 - below if self._sign > 0 else below)
-        if resumed and self._log_ratio() >= math.log(_PROOF):
+        self._surprises[resumed].append((1 - below if self._sign > 0 else below) < _SURPRISE)
+        if resumed and self._resumes_surprise():
             return (
                 "trials do worse than forecast after a resume: the checkpoint seems to lack the "
                 "state of the optimiser or of the learning-rate schedule"
             )
         return None
 
-    def _log_ratio(self) -> float:
-        controls, tails = np.sort(self._tails[False]), np.array(self._tails[True])
-        if len(controls) < _FEWEST_CONTROLS:
-            return 0
-        as_bad = np.searchsorted(controls, tails, side="right")
-        chances = (as_bad + _FORECAST_WEIGHT * tails) / (len(controls) + _FORECAST_WEIGHT)
-        densities = _TAIL_POWER * chances.clip(1e-3) ** (_TAIL_POWER - 1)
-        return float(np.log(1 - _HARMED_SHARE + _HARMED_SHARE * densities).sum())
+    def _resumes_surprise(self) -> bool:
+        continued, resumed = self._surprises[False], self._surprises[True]
+        if not continued or fmean(resumed) - fmean(continued) < _LEAST_EXCESS:
+            return False
+        counts = [[sum(each), len(each) - sum(each)] for each in (resumed, continued)]
+        return bool(fisher_exact(counts, "greater").pvalue < _SIGNIFICANCE)
 
     def _rewound_rate(self, trial: int, scalars: dict[str, Any], resumed: bool) -> str | None:
         for key, rate in scalars.items():
