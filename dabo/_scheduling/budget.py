@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from dabo._history.state import State
+from dabo._history.trial import Trial
 
 TIME_RESERVE = 1.2
 """Where time is short, this multiple of the time that a winner needs is held back."""
@@ -35,6 +36,11 @@ class Budget:
         on_the_clock = settings.seconds_left is not None and settings.samples is None
         self.must_spend = settings.has_budget or on_the_clock
         """Whether a budget ends the run, where otherwise the trials' chances do."""
+
+    def steps_for(self, started: Trial) -> float:
+        """The most that its next job may have."""
+        each = started.step_compute
+        return min(self.free, self.free_compute / each) if each else self.free
 
 
 def has_reached_goal(state: State) -> bool:

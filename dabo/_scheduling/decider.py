@@ -196,6 +196,6 @@ class Decider:
         usual = int(timeline_of(state).next_stop(step, self._policy.growth))
         if trial == settings.baseline:  # other workers must not spend its steps
             usual = settings.max_t or usual
-        room = self._budget.free if step else self._budget.unassigned
+        room = self._budget.steps_for(state.trials[trial]) if step else self._budget.unassigned
         stop = min(max(usual, settings.grace_period or 0), step + max(room, 1))
         return Move(replace(decision, stop=int(stop)))

@@ -2,10 +2,12 @@
 
 import csv
 import pickle
+from inspect import signature
 from pathlib import Path
 
 import pytest
 from ray import tune
+from ray.tune.schedulers import ASHAScheduler
 
 from dabo import DaboError, DABOScheduler, read_record, set_budget
 from dabo._ray import names
@@ -152,6 +154,7 @@ def test_a_metric_that_differs_from_tunes_is_refused(lab):
         {"log_scale": "yes"},
         {"max_t": 10**400},
         {"budget": 1e300},
+        {"budget": "40 parsecs"},
         {"propose": "yes"},
         {"bounds": (1, 0)},
         {"thoroughness": 0},
@@ -163,6 +166,27 @@ def test_a_metric_that_differs_from_tunes_is_refused(lab):
 def test_a_wrong_argument_is_named_at_once(arguments):
     with pytest.raises(DaboError, match=next(iter(arguments))):
         DABOScheduler(**arguments)
+
+
+def test_an_asha_call_needs_only_its_class_renamed():
+    arguments = signature(ASHAScheduler).parameters.values()
+    with pytest.warns(UserWarning, match="reduction_factor, brackets, stop_last_trials") as caught:
+        DABOScheduler(**{argument.name: argument.default for argument in arguments})
+    assert len(caught) == 1
+
+
+def test_numpys_seed_repeats_a_run_and_a_duration_is_spent_in_gpu_time(lab, capsys):
+    def search():
+        options = {"resources_per_trial": {"cpu": 2, "gpu": 0.5}, "verbose": 1}
+        train = lab.function(every=0, seconds=lambda config: 0.2)
+        return lab.run(train, DABOScheduler(max_t=2, budget="0.35s"), **options).record
+
+    first, second = search(), search()
+    assert first.settings.seed == second.settings.seed
+    assert first.trials[0].config == second.trials[0].config
+    assert first.settings.complete and first.compute >= 0.35 and first.spent <= 4
+    assert all(trial.gpus == 0.5 for trial in first.trials if trial.reports)
+    assert "GPU-seconds, of a budget of" in capsys.readouterr().out
 
 
 def test_missing_weights_are_refused_at_once(tmp_path):
