@@ -27,6 +27,7 @@ SECTIONS = (
     "winners",
     "transfer",
     "fronts",
+    "chances",
     "calibration",
     "extrapolation",
     "stopping",

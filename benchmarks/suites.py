@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pyarrow.parquet as pq
 
 from dabo.benchmarks.data.curve_tables import read_curve_table
 from dabo.benchmarks.data.table import Table
+from dabo.benchmarks.data.tuning_tasks import TUNING_TASKS
 from dabo.benchmarks.data.upstream import PD1_FILES, read_lcbench, read_pd1, read_taskset
 from dabo.errors import DaboError
 
@@ -71,6 +73,8 @@ def read_suites(source: Path, metric: str | None = None) -> Suites:
             continue
         if not read:
             raise DaboError(f"{path} holds no runs")
+        if layout != "curves":
+            read = [replace(table, tuning=table.name in TUNING_TASKS) for table in read]
         tables.setdefault(name, {}).update({table.name: table for table in read})
     if pd1 := [path for path, layout in found.items() if layout == "pd1"]:
         tables["pd1"] = {table.name: table for table in read_pd1(pd1, metric)}

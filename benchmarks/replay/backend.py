@@ -65,6 +65,9 @@ class SimulatedBackend:
     def exhausted(self) -> bool:
         return len(self.state.trials) == self.samples
 
+    def row_of(self, trial: int) -> Row:
+        return self.rows[self._order[trial]]
+
     def timing(self) -> Timing:
         return Timing(switch_seconds=self._setup.switch_seconds)
 
@@ -74,8 +77,7 @@ class SimulatedBackend:
     def draw(self) -> bool:
         if self.exhausted:
             return False
-        row = self.rows[self._order[len(self.state.trials)]]
-        self._search.add(row.config, required=self._start_all)
+        self._search.add(self.row_of(len(self.state.trials)).config, required=self._start_all)
         return True
 
     def create(self, trial: int) -> None:

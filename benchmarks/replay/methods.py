@@ -128,12 +128,18 @@ def task_seed(table: Table, seed: int) -> int:
     return zlib.crc32(f"{table.name} {seed}".encode()) >> 1
 
 
-def replay(table: Table, method: Method, seed: int, setup: Setup) -> Trace:
-    """Replay one method once, in this process."""
+def drawn(table: Table, seed: int, setup: Setup) -> tuple[Table, int]:
+    """The pool of a replay, and the seed of its method."""
     seed = task_seed(table, seed)
     if setup.pool is not None:
         table = replace(table, ends_only=setup.ends_only)
         table = table.sample(setup.pool, np.random.default_rng([seed, setup.pool]))
+    return table, seed
+
+
+def replay(table: Table, method: Method, seed: int, setup: Setup) -> Trace:
+    """Replay one method once, in this process."""
+    table, seed = drawn(table, seed, setup)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "DABO: ")  # advice on a trainable, which a table has not
         return simulate(table, method.start(table, seed, setup), setup)

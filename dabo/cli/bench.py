@@ -26,8 +26,8 @@ def run(
         str | None,
         Option(
             help="Sections, with commas: regret, one_line, everyday, long_searches, "
-            "open_space, optuna_pair, costs, resumes, winners, transfer, fronts, calibration, "
-            "extrapolation, stopping, survival, advice, speed. [default: all]"
+            "open_space, optuna_pair, costs, resumes, winners, transfer, fronts, chances, "
+            "calibration, extrapolation, stopping, survival, advice, speed. [default: all]"
         ),
     ] = None,
     task: Annotated[

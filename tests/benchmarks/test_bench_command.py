@@ -2,10 +2,13 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from dabo._storage.weights import bundled_path
-from dabo.benchmarks.sections import everyday, speed
+from dabo.benchmarks.replay.methods import Method
+from dabo.benchmarks.replay.simulation import Setup, unchanged
+from dabo.benchmarks.sections import chances, everyday, speed
 from dabo.benchmarks.suites import read_suites
 from dabo.training.data.corpus import read_corpus
 
@@ -122,6 +125,28 @@ def test_everyday_pairs_each_way_of_running_on_reporting_tasks(bench):
     assert (family["Family"], every["Family"], every["Replays"]) == ("toy", "all", 2)
     assert 0 < family["Area / best peer's"]["mean"] < 2
     assert 0 < family[everyday.TO_FINAL] == pytest.approx(every[everyday.TO_FINAL])
+
+
+def test_chances_are_scored_by_what_the_recorded_runs_went_on_to_do(table_of, scripted):
+    curves = [[9, 8, 7, 6], [9, 5, 5, 5], [9, 4, 8, 8], [9, 9, 9, 9], [9, 9, 9, 2]]
+    knows = scripted(lambda config, share: curves[config["x"]][round(4 * share) - 1], 1e-3)
+    method = Method("dabo", {"model": knows, "baseline": {"x": 0}})
+    for setup in (Setup(12), unchanged(Setup(12))):
+        _, notes = chances.watched(table_of(*curves), method, 0, setup)
+        assert set(notes[:, 2]) == {0, 1}
+        assert notes[:, 1] == pytest.approx(notes[:, 2], abs=1e-3)
+    (untried, _) = chances.rows_of({"any": [np.array([[0, 0.05, 1], [0, 0.05, 0], [1, 0.05, 1]])]})
+    assert untried["1% to 10%"].mean == pytest.approx(10)
+
+
+@pytest.mark.slow
+def test_costs_chances_and_resumes_are_measured(bench, monkeypatch):
+    monkeypatch.setattr("dabo.benchmarks.sections.resumes.SAMPLES", 4)
+    monkeypatch.setattr("dabo.benchmarks.sections.resumes.EPOCHS", 6)
+    result = bench("costs,chances,resumes")
+    assert result["step-times"][-1]["Area / that of counting steps"]["mean"] > 0
+    assert [row["Trials"] for row in result["chances"]] == ["Untried", "Started"] * 2
+    assert result["resumes"][0]["Log of the loss / the first row's"]["mean"] == 0
 
 
 def test_long_searches_leave_out_tables_that_they_would_use_up(bench, monkeypatch):
