@@ -33,6 +33,7 @@ SECTIONS = (
     "stopping",
     "survival",
     "advice",
+    "ranges",
     "speed",
 )
 DEFAULT_PEERS = ("random", "median", "asha", "tpe-hyperband", "tpe-halving", "asha-cqr")

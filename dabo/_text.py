@@ -28,3 +28,8 @@ def plain(name: str) -> str:
     """`Val Loss`, `valLoss` and `val/loss` are all `val_loss`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z]|ID)", "_", unicodedata.normalize("NFKC", name))
     return "_".join(re.findall(r"[^\W_]+", spaced.casefold()))
+
+
+def units(time_attr: str) -> str:
+    """What amounts of progress are in."""
+    return "steps" if time_attr in ("step", "training_iteration") else f"{time_attr} units"

@@ -78,14 +78,14 @@ def _checks(table: Table, seed: int, options: dict[str, Any]) -> Iterator[dict[s
     before, said = None, None
     for trials in BUDGETS:
         study.budget = trials * table.max_t
-        _spend(study, table)
+        spend(study, table)
         if said and said.gain is not None and before and study.best:
             gained = max(0, table.sign * (before.value - study.best.value))
             yield {"chance": said.chance, "gain": said.gain, "gained": gained, "done": said.done}
         before, said = study.best, forecast_gain(study, study.budget, **options)
 
 
-def _spend(study: Study, table: Table) -> None:
+def spend(study: Study, table: Table) -> None:
     while job := study.ask():
         curve = table.rows[job.trial].curve
         for step in range(job.start + 1, min(job.stop, len(curve)) + 1):

@@ -1,4 +1,4 @@
-"""Whether a further gain is worth its cost. It ends a search, and answers the report's "Done?"."""
+"""Whether a further gain is worth its cost. It ends a search with no budget."""
 
 from dataclasses import dataclass
 

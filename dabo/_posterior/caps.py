@@ -39,6 +39,11 @@ class Caps:
         self.rivals = np.where(within.any(1), within.argmax(1), -1)
         """For each cap, the best point of the front under it, or -1."""
 
+    def limits(self, cap: int) -> list[float | None]:
+        """In each objective's own units. None where there is none."""
+        pairs = zip(self._outlooks, self._limits[cap].tolist(), strict=True)
+        return [None if loss == np.inf else float(own.warping.values(loss)) for own, loss in pairs]
+
     def chances(self, targets: Floats) -> Floats:
         """[rows, caps]: of lying under each."""
         pairs = zip(self._outlooks, self._limits.T, strict=True)

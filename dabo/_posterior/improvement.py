@@ -4,6 +4,7 @@ With several objectives that is asked under a number of caps, each with an incum
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,12 @@ from dabo._posterior.metric_outlook import MetricOutlook
 from dabo._posterior.observations import Observations
 from dabo.forecast import Forecast
 from dabo.policy import Floats
+
+
+class Aim(NamedTuple):
+    cap: int
+    limits: list[float | None]
+    chance: float
 
 
 class Improvement:
@@ -42,8 +49,8 @@ class Improvement:
             (each, MetricOutlook(each.metric, each.sign, *known, each.limit))
             for each in state.constraints
         ]
-        self._front = state.scoreboard.incumbents
-        losses, self._caps = self._front.losses, None
+        front = state.scoreboard.incumbents
+        losses, self._caps = front.losses, None
         if not len(losses) and (stand_in := state.front_runner) is not None:
             losses = state.prospects[[stand_in]]
         # A value that is better at all is better by the metric's resolution.
@@ -51,9 +58,9 @@ class Improvement:
         # The forecaster reads a long curve at few points, and may not have seen its best.
         self._to_beat = np.maximum(exact, posterior.best) - (exact - passed)
         """Under each cap, the loss that margins count from. With none, any value is a gain."""
-        if (objectives := state.settings.objectives) and len(self._front.losses):
+        if (objectives := state.settings.objectives) and len(front.losses):
             outlooks = [MetricOutlook(name, sign, *known) for name, sign in objectives]
-            self._caps = Caps(outlooks, self._front)
+            self._caps = Caps(outlooks, front)
             typical = max(self._to_beat.max(), posterior.best + posterior.spread)
             self._to_beat = np.append(self._to_beat, typical)[self._caps.rivals]
 
@@ -76,17 +83,23 @@ class Improvement:
         hardest = [self._constraints[index][0] for index in chances.argmin(0)]
         return list(zip(chances.min(0).tolist(), hardest, strict=True))
 
-    def threshold(self, margin: float, row: int = 0) -> float | None:
+    def threshold(self, margin: float, cap: int = 0) -> float | None:
         if not len(self._to_beat):
             return None
-        loss = self._to_beat[self._cap_of(row)] - margin * self.posterior.spread
-        return float(self._warping.values(loss))
+        return float(self._warping.values(self._to_beat[cap] - margin * self.posterior.spread))
 
-    def rival(self, row: int) -> tuple[int, Floats] | None:
-        """The point of the front that a row must beat: its trial, and its other losses."""
-        if not self._caps or (point := self._caps.rivals[self._cap_of(row)]) < 0:
+    def middle_cap(self) -> int:
+        """One whose incumbent is a point in the middle of the front."""
+        known = np.flatnonzero(self._caps.rivals >= 0) if self._caps else np.zeros(0, int)
+        return int(known[np.argsort(self._to_beat[known])[len(known) // 2]]) if len(known) else 0
+
+    def likeliest_cap(self, row: int, target: float, margin: float) -> Aim | None:
+        """Where on the front a row has its best chance. None with one objective."""
+        if not self._caps:
             return None
-        return int(self._front.trials[point]), self._front.others[point]
+        chances = self._under_caps(np.minimum(target, self._seen.ends), np.array([margin]))
+        cap = int(chances[row, :, 0].argmax())
+        return Aim(cap, self._caps.limits(cap), float(chances[row, cap, 0]))
 
     def forecast(self, row: int, target: float) -> Forecast:
         edges, probabilities = self.posterior.histogram(row, min(target, 1.0))
@@ -104,13 +117,6 @@ class Improvement:
         if self._caps:
             chances = chances * self._caps.chances(targets)[..., None]
         return chances * self._feasibilities(targets).prod(0)[:, None, None]
-
-    def _cap_of(self, row: int) -> int:
-        """The cap with the easiest incumbent, of those that the row should lie under."""
-        if not self._caps:
-            return 0
-        under = self._caps.chances(self._seen.ends)[row]
-        return int(np.where(under >= under.max() / 2, self._to_beat, -np.inf).argmax())
 
     def _feasibilities(self, targets: Floats) -> Floats:
         """[constraints, rows]"""

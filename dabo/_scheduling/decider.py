@@ -15,7 +15,7 @@ from dabo._scheduling.budget import Budget, has_reached_goal
 from dabo._scheduling.endings import REPORTS_BEFORE_KILL, futility
 from dabo._scheduling.obligations import first_owed, owed_to, steps_to_a_result
 from dabo._scheduling.racing import Repeat, due_repeat
-from dabo._scheduling.reasons import unmet_constraint, with_figures
+from dabo._scheduling.reasons import too_costly, unmet_constraint, with_figures
 from dabo._scheduling.standings import Standings
 from dabo.decisions import Action, Decision
 from dabo.policy import Policy
@@ -174,7 +174,9 @@ class Decider:
 
     def _kill(self, standings: Standings, row: int) -> Move:
         unlikely = standings.hopeless[row]
-        reason = "it is too unlikely to win" if unlikely else "a gain from it would cost too much"
+        reason = (
+            "it is too unlikely to win" if unlikely else too_costly(self._state, standings, row)
+        )
         return self._explained(standings, row, "kill", reason, by_the_end=True)
 
     def _explained(

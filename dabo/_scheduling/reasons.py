@@ -1,13 +1,16 @@
 """The figures behind a decision, and their words."""
 
+import math
 from dataclasses import replace
 
 from dabo._history.state import State
 from dabo._scheduling.standings import Standings
+from dabo._text import amount, units
 from dabo.decisions import Decision
 
 _UNLIKELY = 0.05
 """Below this chance to meet a constraint, that is given as the reason for a stop."""
+_WITHIN = {1: "up to", -1: "from"}
 
 
 def unmet_constraint(state: State, standings: Standings, row: int) -> str | None:
@@ -18,6 +21,14 @@ def unmet_constraint(state: State, standings: Standings, row: int) -> str | None
     if not known or chance >= _UNLIKELY:
         return None
     return f"it is too unlikely to meet {constraint}, being at {known[-1].value:.5g}"
+
+
+def too_costly(state: State, standings: Standings, row: int) -> str:
+    steps = standings.steps_for_a_gain(row) * state.settings.unit
+    if not steps < math.inf:
+        return "a gain from it would cost too much"
+    cost = f"{amount(float(f'{steps:.2g}'))} {units(state.settings.time_attr)}"
+    return f"a gain from it would cost too much, about {cost} on average"
 
 
 def with_figures(
@@ -38,12 +49,9 @@ def with_figures(
         else (acquired.horizons[row], float(acquired.margin), acquired.chances[row])
     )
     horizon = round(float(target) * standings.assessment.timeline.length)
-    threshold, forecast = improvement.threshold(margin, row), improvement.forecast(row, target)
-    aims = [f"beat {threshold:.5g}"] if threshold is not None else []
-    if aims and (rival := improvement.rival(row)):
-        others = zip(state.settings.objectives, rival[1], strict=True)
-        point = ", ".join(f"{name} {sign * loss:.5g}" for (name, sign), loss in others)
-        aims = [f"{aims[0]}, and so {state.trials[rival[0]].name} with its {point},"]
+    cap, limits, chance = improvement.likeliest_cap(row, target, margin) or (0, [], chance)
+    threshold, forecast = improvement.threshold(margin, cap), improvement.forecast(row, target)
+    aims = [f"beat {threshold:.5g}{_capped(state, limits)}"] if threshold is not None else []
     aim = " and ".join(aims + ["meet the constraints"] * bool(standings.hardest_constraints))
     odds = f"{_percent(chance)} chance to {aim} by {state.at(horizon)}"
     return replace(
@@ -56,6 +64,14 @@ def with_figures(
         task_difficulty=float(improvement.task_difficulty),
         config_difficulty=float(improvement.config_difficulty[row]),
     )
+
+
+def _capped(state: State, limits: list[float | None]) -> str:
+    caps = [
+        f"at any {name}" if limit is None else f"with {name} {_WITHIN[sign]} {limit:.5g}"
+        for (name, sign), limit in zip(state.settings.objectives, limits, strict=False)
+    ]
+    return f" {' and '.join(caps)}" * bool(caps)
 
 
 def _percent(chance: float) -> str:

@@ -90,15 +90,10 @@ class Standings:
         probabilistic = self.assessment.improvement.posterior.probabilistic
         return probabilistic and self._allowance_left(_OVERRUN) > 0
 
-    @property
-    def is_done(self) -> bool:
-        """Whether a search with no budget would end here, whatever has ended this one."""
-        settings, prospects = self._state.settings, self.prospects
-        left = _OPTIMISM * self._allowance_left()
-        if settings.complete and not settings.has_budget and not settings.deadline:
-            left = 0  # it has declined the rest
-        affordable = prospects.costs[:, 0] < left * prospects.chances[:, 0]
-        return not (affordable | prospects.pay(settings.thoroughness)).any()
+    def steps_for_a_gain(self, row: int) -> float:
+        """What trying a row should cost, over its chance to win."""
+        cost, chance = self.prospects.costs[row, 0], self.prospects.chances[row, 0]
+        return float(cost * self._typical / chance) if chance else math.inf
 
     def best(self, holder: int | None, can_pause: bool) -> int | None:
         """The idle row that scores highest, if any is worth running. `holder` is on the worker."""

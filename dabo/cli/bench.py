@@ -27,7 +27,7 @@ def run(
         Option(
             help="Sections, with commas: regret, one_line, everyday, long_searches, "
             "open_space, optuna_pair, costs, resumes, winners, transfer, fronts, chances, "
-            "calibration, extrapolation, stopping, survival, advice, speed. [default: all]"
+            "calibration, extrapolation, stopping, survival, advice, ranges, speed. [default: all]"
         ),
     ] = None,
     task: Annotated[

@@ -51,6 +51,7 @@ def run(
     if os.name != "posix":
         raise DaboError("dabo run needs Linux or macOS; on Windows, use WSL")
     from dabo.report.status import Status
+    from dabo.report.summary import next_of
     from dabo.schedulers.script.agent import AS_ONE_TRIAL, read_script
     from dabo.schedulers.script.files import RUNS
     from dabo.schedulers.script.outcome import outcome_of
@@ -97,7 +98,7 @@ def run(
         return
     figures = asdict(Status.of(record))
     figures.update(command=best and command, experiment=str(folder), files=kept)
-    figures.update(not_kept=outcome.not_kept)
+    figures.update(not_kept=outcome.not_kept, next=next_of(record, str(folder)))
     if best:
         figures["best"]["checkpoint"] = best.checkpoint and best.checkpoint.path
     print(json.dumps(figures, indent=2))

@@ -1,5 +1,6 @@
 """Splits a long table into runs."""
 
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,12 @@ import pandas as pd
 from dabo.errors import DaboError
 from dabo.logs import cells, names, roles, settings, sizes
 from dabo.logs.log import RUN, Log, Stated
+from dabo.logs.metrics import is_metric
 from dabo.logs.roles import RESET, ROW
 from dabo.logs.runs import Run
 
 _ECHO = 0.02
+_MOST_OTHERS = 8
 
 
 def split_runs(
@@ -46,6 +49,8 @@ def split_runs(
     values = _finite(values)
     runs, rates = [], settings.rates(log, ids)
     tracked = [name for name in log.declared.metrics if name != metric and name in log.frame]
+    further = (name for name in log.columns if name not in (metric, step) and is_metric(name))
+    tracked += islice(filter(log.is_numeric, further), _MOST_OTHERS)
     others = {name: _finite(log.numbers(name)) for name in tracked}
     groups = np.split(rows, np.flatnonzero(np.diff(ids[rows])) + 1)
     indices = [ids[own[0]] for own in groups]

@@ -29,7 +29,7 @@ class Run:
     may_drop: bool = False
     """It has a planned end, and the log shows that its learning rate has yet to decay."""
     others: Mapping[str, np.ndarray] | None = None
-    """At each step, the further objectives and the constrained metrics that are `Declared`."""
+    """At each step, the `Declared` objectives and constrained metrics, and a few other metrics."""
 
     @property
     def diverged(self) -> bool:

@@ -64,14 +64,16 @@ def noise(record: Record, trial: TrialRecord, step: int) -> Noise | None:
 
 def gains(record: Record) -> list[Gain]:
     """Each new best value that counts, and the best once more at the run's latest moment."""
-    reports = []
-    for trial in record.trials:
+    reports, means = [], _means_by_last_trial(record)
+    for index, trial in enumerate(record.trials):
         steps = [0] + [report.step for report in trial.reports]
         counts = trial.counting(record.settings.score)
         for report, before, counted in zip(
             [] if trial.earlier else trial.reports, steps, counts, strict=False
         ):
             value = report.value if counted else math.nan
+            if record.settings.repeat:
+                value = means.get(index, math.nan) if report.step == trial.step else math.nan
             reports.append((report.time - record.started, report.step - before, value))
     reports.sort(key=lambda report: report[0])
     sign, unit = record.sign, record.settings.unit
@@ -82,6 +84,18 @@ def gains(record: Record) -> list[Gain]:
         if math.isfinite(value) and (not found or sign * value < sign * found[-1].value):
             found.append(Gain(spent * unit, time, value))
     return found and [*found, Gain(spent * unit, reports[-1][0], found[-1].value)]
+
+
+def _means_by_last_trial(record: Record) -> dict[int, float]:
+    """Of each configuration that has all of its repeats."""
+    ranking = record.scoreboard.ranking if record.settings.repeat else []
+    return {
+        max((own[0] for own in each.repeats if own), key=lambda i: record.trials[i].told[-1]): (
+            each.value
+        )
+        for each in ranking
+        if each.complete
+    }
 
 
 def stints(record: Record) -> list[Stint]:

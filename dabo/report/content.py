@@ -2,20 +2,23 @@
 
 import math
 from bisect import bisect_right
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from dabo._history.events import Config
+from dabo._history.repeats import without_key
+from dabo._history.scoreboard import Ranked
 from dabo._space.domains import is_number
 from dabo._space.encoding import flatten
 from dabo.decisions import Decision
 from dabo.record import Record, Report, TrialRecord
 from dabo.report import analysis, stories
 from dabo.report.importance import Importance, importance
+from dabo.report.ranges import is_logarithmic
 from dabo.report.sources import decisions_by_trial
-from dabo.report.space_advice import is_logarithmic
 from dabo.report.standing import metrics_at
 from dabo.report.view import COLOURS, thinned, window
 
@@ -24,7 +27,7 @@ MOST_DECISIONS = 24_000
 MOST_MARKS = 1500
 MOST_AXES = 12
 _LONGEST_TEXT = 300
-_POINT = ("value", "objectives", "python", "checkpoint")
+_MOST_REPORTED = 32
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Entry:
     best: Report | None
     merit: tuple[float, float]
     """How far `best` misses the constraints, then its loss. Infinite if it has none."""
+    ranked: Ranked | None
+    """With `repeat`, its configuration, once that has a result."""
 
     @property
     def infeasible(self) -> bool:
@@ -46,21 +51,34 @@ class Entry:
 
 
 def entries_of(record: Record) -> list[Entry]:
-    """The winner first; then those that could win, the other feasible ones, and the rest."""
+    """The winner first; then those that could win, the other feasible ones, and the rest.
+
+    With `repeat` they are in the order of their configurations.
+    """
     decisions = decisions_by_trial(record)
+    ranking = record.scoreboard.ranking if record.settings.repeat else []
+    ranks = {record.trials[each.trial].first: rank for rank, each in enumerate(ranking)}
     entries = []
     for index, trial in enumerate(record.trials):
         own, best = decisions[index], stories.best_report(record, index)
         state, story = stories.state_of(record, trial, own), stories.story(record, index, own, best)
         merit = record.merit(trial, best) if best else (math.inf, math.inf)
-        entries.append(Entry(index, trial, own, state, story, best, merit))
+        ranked = ranking[ranks[trial.first]] if trial.first in ranks else None
+        entries.append(Entry(index, trial, own, state, story, best, merit, ranked))
     winner, results = record.winner, record.scoreboard.losses
 
     def place(one: Entry) -> tuple[Any, ...]:
         wins, counts = winner and winner.trial == one.index, results[one.index] < math.inf
-        return not wins, one.trial.earlier, not counts, one.merit, not one.trial.reports
+        rank = ranks.get(one.trial.first, len(ranks))
+        return not wins, one.trial.earlier, rank, not counts, one.merit, not one.trial.reports
 
     return sorted(entries, key=place)
+
+
+def configurations(record: Record, entries: list[Entry]) -> list[TrialRecord]:
+    """The first trial of each, in the order of `entries`."""
+    firsts = (one.index if one.trial.first is None else one.trial.first for one in entries)
+    return [record.trials[first] for first in dict.fromkeys(firsts)]
 
 
 def settings_of(config: Config) -> dict[str, Any]:
@@ -72,10 +90,18 @@ def settings_of(config: Config) -> dict[str, Any]:
     }
 
 
-def effects(entries: list[Entry]) -> Importance | None:
+def effects(record: Record, entries: list[Entry]) -> Importance | None:
+    if record.settings.repeat:
+        trials = [trial for trial in configurations(record, entries) if trial.reports]
+        return importance([_searched(record, trial) for trial in trials], range(len(trials)))
     started = [entry for entry in entries if entry.trial.reports]
     places = {merit: place for place, merit in enumerate(sorted({one.merit for one in started}))}
     return importance([one.trial.config for one in started], [places[one.merit] for one in started])
+
+
+def _searched(record: Record, trial: TrialRecord) -> Config:
+    repeat = record.settings.repeat
+    return without_key(trial.config, repeat[0]) if repeat else trial.config
 
 
 def chart_data(
@@ -85,6 +111,7 @@ def chart_data(
     longest = max((trial.step for trial in record.trials), default=1)
     curves = ([report.value for report in trial.reports] for trial in record.trials)
     checks = thinned(analysis.checks(record), MOST_MARKS)
+    reported = _reported_names(record)
     return _rounded(
         {
             "metric": record.settings.metric,
@@ -94,11 +121,13 @@ def chart_data(
             "length": record.progress(max(record.settings.max_t or 1, longest)),
             "window": window(curves, record.settings.mode)._asdict(),
             "colours": COLOURS,
-            "trials": [_trial(record, entry, started) for entry in entries],
-            "axes": _axes(entries, importance, record.settings.space),
+            "repeat": record.settings.repeat,
+            "trials": [_trial(record, entry, started, reported) for entry in entries],
+            "reported": reported,
+            "axes": _axes(record, entries, importance),
             "winner": record.winner and record.winner.trial,
             "baselineTrial": record.settings.baseline,
-            "front": front and [{key: point[key] for key in _POINT} for point in front],
+            "front": front and list(map(_point, front)),
             "limits": [(each.metric, each.limit) for each in record.constraints],
             "gains": thinned(analysis.gains(record), MOST_MARKS),
             "baseline": record.baseline and record.baseline.value,
@@ -109,9 +138,12 @@ def chart_data(
     )
 
 
-def _axes(entries: list[Entry], importance: Importance | None, space: Any) -> list[dict[str, Any]]:
+def _axes(
+    record: Record, entries: list[Entry], importance: Importance | None
+) -> list[dict[str, Any]]:
     """For the parallel coordinates: the keys that vary, the most important first."""
-    rows, axes = [settings_of(entry.trial.config) for entry in entries if entry.best], []
+    rows, axes = [settings_of(_searched(record, one.trial)) for one in entries if one.best], []
+    space = record.settings.space
     keys = [each.key for each in importance.effects] if importance else [k for r in rows for k in r]
     for key in dict.fromkeys(keys):
         values = [row[key] for row in rows if row.get(key) is not None]
@@ -133,8 +165,32 @@ def _declared_scale(space: Any, key: str) -> dict[str, Any]:
     return {}
 
 
-def _trial(record: Record, entry: Entry, started: int) -> dict[str, Any]:
-    trial, progress = entry.trial, record.progress
+def _point(point: dict[str, Any]) -> dict[str, Any]:
+    shown = {key: point[key] for key in ("value", "objectives", "python", "checkpoint")}
+    return shown | {"id": f"{point['index']}-{point['step']}"}
+
+
+def _reported_names(record: Record) -> list[str]:
+    """The other metrics that can be searched: those that most reports have."""
+    results = (result for trial in record.trials for result in trial.results)
+    counts = Counter(name for result in results for name in result)
+    return [name for name, _ in counts.most_common(_MOST_REPORTED)]
+
+
+def _reported(entry: Entry, names: list[str]) -> list[Any]:
+    """Each one's latest value by the trial's best report, or else its first after that."""
+    trial = entry.trial
+    until = trial.steps.index(entry.best.step) + 1 if entry.best else len(trial.reports)
+    results = [*reversed(trial.results[:until]), *trial.results[until:]]
+    known = (
+        (own for each in results if (own := each.get(name, math.nan)) == own) for name in names
+    )
+    values = (next(own, None) for own in known)
+    return [value[:_LONGEST_TEXT] if isinstance(value, str) else value for value in values]
+
+
+def _trial(record: Record, entry: Entry, started: int, reported: list[str]) -> dict[str, Any]:
+    trial, progress, ranked = entry.trial, record.progress, entry.ranked
     reports = thinned(trial.reports, min(600, max(30, MOST_POINTS // started)))
     if entry.best and entry.best not in reports:
         reports = sorted([*reports, entry.best])
@@ -144,8 +200,12 @@ def _trial(record: Record, entry: Entry, started: int) -> dict[str, Any]:
         "name": trial.name,
         "state": entry.state,
         "best": entry.best and entry.best.value,
+        "configuration": trial.first,
+        "mean": ranked and ranked.value,
+        "repeats": ranked and [own and own[1].value for own in ranked.repeats],
         "infeasible": entry.infeasible,
         "metrics": [*metrics_at(record, trial, entry.best.step if entry.best else 0).items()],
+        "reported": _reported(entry, reported),
         "config": list(settings_of(trial.config).items()),
         "steps": [progress(report.step) for report in reports],
         "values": [report.value for report in reports],

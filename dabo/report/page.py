@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import os
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -18,29 +19,37 @@ from dabo.report.space_advice import LEAST_EXPLAINED
 from dabo.report.view import COLOURS
 
 _TEMPLATES = Path(__file__).parent / "templates"
-_SCRIPTS = ("charts.js", "figures.js", "search.js", "report.js", "front.js")
+_SCRIPTS = ("charts.js", "figures.js", "search.js", "front.js", "report.js")
 
 
 def write_report(source: Source, path: str | os.PathLike[str]) -> dict[str, Any]:
     """Write the page to `path`, and return the run's summary figures."""
     record = record_of(source)
     entries = content.entries_of(record)
-    importance, experiment = content.effects(entries), experiment_of(source)
-    figures = summary.figures_of(record, entries, importance, experiment)
+    importance, experiment = content.effects(record, entries), experiment_of(source)
+    experiment = experiment or getattr(source, "experiment_path", None)
+    named = source.source if isinstance(source, Runs) else source
+    name = os.fspath(named) if isinstance(named, str | os.PathLike) else None
+    logs = name if record.settings.logged else None
+    figures = summary.figures_of(record, entries, importance, experiment, logs=logs)
     script = "\n".join(_asset(name) for name in _SCRIPTS)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"amount": amount, "duration": _duration, "figure": _figure}
-    environment.filters |= {"percent": summary.percent, "json": _json}
+    environment.filters |= {"json": _json}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    named = source.source if isinstance(source, Runs) else source
+    states = Counter(entry.state for entry in entries if not entry.trial.earlier)
     page = environment.from_string(_asset("report.html")).render(
-        title=Path(named).resolve().name if isinstance(named, str | os.PathLike) else "",
+        title=Path(name).resolve().name if name else "",
         summary=figures,
         said=summary.sentences(figures),
+        of_space=summary.space_sentence(figures["space"]),
+        repeat=record.settings.repeat,
         logged=record.settings.logged,
         step=record.step_name,
         progress=record.progress,
         entries=entries,
+        states={state: states[state] for state in COLOURS if states[state]},
+        undrawn=sum(figures["trials"].values()) - states.total(),
         importance=importance,
         least_explained=LEAST_EXPLAINED,
         fewest_trials=FEWEST_TRIALS,

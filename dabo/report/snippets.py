@@ -1,32 +1,67 @@
 """Configurations as Python and JSON to paste, at full precision. Objects become their names."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
 from dabo._space.literals import token
 
+_IMPORTABLE = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
 
-class Code(str):
-    """Python source, where a plain `str` is a user's text and gets quotes."""
+
+class Code:
+    """Its `repr` is Python source."""
 
 
 def as_python(value: Any, indent: str | None = None) -> str:
     """With an `indent`, a dict has one key on each line."""
+    return _written(value, indent, lambda leaf: repr(as_json(leaf)))
+
+
+def as_code(value: Any, indent: str | None = None) -> str:
+    """For a space that is to run: a class or a function is looked up by its name."""
+    return _written(value, indent, _runnable)
+
+
+def is_writable(value: Any) -> bool:
+    """Whether `as_code` gives this very value back."""
+    if isinstance(value, Mapping | list | tuple):
+        return all(map(is_writable, value.values() if isinstance(value, Mapping) else value))
+    is_plain = value is None or isinstance(value, Code | str | int | float | np.number | PurePath)
+    return is_plain or bool(_IMPORTABLE.fullmatch(token(value)))
+
+
+def _runnable(leaf: Any) -> str:
+    if isinstance(leaf, Code):
+        return repr(leaf)
+    if isinstance(plain := as_json(leaf), str) and not isinstance(leaf, str):
+        if isinstance(leaf, PurePath):
+            return f"__import__('pathlib').Path({plain!r})"
+        if _IMPORTABLE.fullmatch(plain):
+            return f"__import__('pkgutil').resolve_name({plain!r})"
+    return repr(plain)
+
+
+def _written(value: Any, indent: str | None, write: Callable[[Any], str]) -> str:
     if isinstance(value, Mapping) and value:
         inner = None if indent is None else indent + "    "
-        items = [f"{as_python(key)}: {as_python(item, inner)}" for key, item in value.items()]
+        items = [
+            f"{_written(key, None, write)}: {_written(item, inner, write)}"
+            for key, item in value.items()
+        ]
         if inner is None:
             return "{" + ", ".join(items) + "}"
         return "{\n" + "".join(f"{inner}{item},\n" for item in items) + f"{indent}}}"
     if isinstance(value, list | tuple):
-        parts = ", ".join(map(as_python, value))
+        parts = ", ".join(_written(item, None, write) for item in value)
         return f"[{parts}]" if isinstance(value, list) else f"({parts}{',' * (len(value) == 1)})"
     if isinstance(value, float | np.floating) and not math.isfinite(value):
         return f"float('{value}')"
-    return value if isinstance(value, Code) else repr(as_json(value))
+    return write(value)
 
 
 def as_json(value: Any) -> Any:

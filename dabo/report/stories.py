@@ -3,9 +3,15 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
+from dabo._text import amount
 from dabo.decisions import Decision
 from dabo.record import Record, Report, TrialRecord
-from dabo.report.standing import listed, metrics_at
+from dabo.report.standing import Figures, listed, metrics_at
+
+_ODDS = "; it has "
+"""What follows this in a decision's reason is its chance, with the threshold and any cap."""
 
 
 def best_report(record: Record, index: int) -> Report | None:
@@ -17,6 +23,31 @@ def best_report(record: Record, index: int) -> Report | None:
         return trial.reports[-1]
     finite = (report for report in trial.reports if math.isfinite(report.value))
     return min(finite, key=lambda report: record.merit(trial, report), default=None)
+
+
+def passed_over(record: Record, trial: TrialRecord, step: int) -> Figures | None:
+    """The curve's best point and why it does not count, if the trial is judged at another step."""
+    losses = np.where(np.isfinite(trial.curve), record.sign * trial.curve, np.inf)
+    place = int(losses.argmin())
+    if losses[place] >= losses[trial.steps.index(step)]:
+        return None
+    report, why = trial.reports[place], "it is put down to luck"
+    if report.step in trial.excesses:
+        why = "it misses the constraints"
+    elif record.ends_only:
+        why = "only the value at the end does"
+    elif trial.discarded[place]:
+        why = "its checkpoint has been deleted"
+    elif not trial.counting(record.settings.score)[place]:
+        lacks = record.settings.objectives and not np.isfinite(trial.objective_losses[place]).all()
+        why = "it lacks an objective" if lacks else "no checkpoint of that step was saved"
+    return {"value": report.value, "step": record.progress(report.step), "why": why}
+
+
+def passed_over_sentence(passed: Figures, mode: str, step_name: str) -> str:
+    point = f"{passed['value']:.6g} at {step_name} {amount(passed['step'])}"
+    extreme = "lowest" if mode == "min" else "highest"
+    return f"Its {extreme} value, {point}, does not count: {passed['why']}."
 
 
 def state_of(record: Record, trial: TrialRecord, decisions: Sequence[Decision]) -> str:
@@ -36,6 +67,8 @@ def story(record: Record, index: int, decisions: Sequence[Decision], best: Repor
     if trial.first not in (None, index):
         text += f"A repeat of {record.trials[trial.first or 0].name}. "
     text += _fate(record, trial, decisions)
+    if best and (passed := passed_over(record, trial, best.step)):
+        text += f" {passed_over_sentence(passed, record.settings.mode, record.step_name)}"
     if best and record.constraints:
         verdict = "Infeasible: at its nearest" if best.step in trial.excesses else "At its best"
         text += f" {verdict} it has {listed(metrics_at(record, trial, best.step))}."
@@ -83,10 +116,7 @@ def _last_forecast(record: Record, decisions: Sequence[Decision], reason: str) -
         return ""
     (low, median, high), horizon = last.forecast, record.at(last.horizon)
     interval = f"{median:.4g} (90% between {low:.4g} and {high:.4g})"
-    if last.reason == reason or last.chance is None:  # a reason quotes its own decision's chance
+    if last.reason == reason or _ODDS not in last.reason:
         return f" Its forecast for {horizon} was {interval}."
     when = f"At {record.at(last.step)}" if last.step else "Before it started"
-    aims = [f"beat {last.threshold:.5g}"] if last.threshold is not None else []
-    aim = " and ".join(aims + ["meet the constraints"] * bool(record.constraints))
-    chance = f"its chance to {aim} by {horizon} was {last.chance:.1%}"
-    return f" {when}, {chance}, and its forecast {interval}."
+    return f" {when}, it had {last.reason.rpartition(_ODDS)[2]}, and its forecast was {interval}."

@@ -7,21 +7,20 @@ from dataclasses import asdict
 
 from pyarrow import fs
 
-from dabo._history.durations import duration_text
 from dabo._scheduling.allowance import asha_steps
-from dabo._text import amount, compute_time, printable
+from dabo._text import amount, compute_time, printable, units
 from dabo.record import Record
-from dabo.report import analysis, content, memory, standing, winner
-from dabo.report.gain import Model, gain_of, has_work_left, standings_of
-from dabo.report.importance import FEWEST_TRIALS, Importance
-from dabo.report.space_advice import advise
+from dabo.report import analysis, content, memory, repeats, standing, winner
+from dabo.report.commands import Commands
+from dabo.report.gain import Model, gain_of, standings_of
+from dabo.report.importance import Importance
+from dabo.report.next_step import Adviser
+from dabo.report.space_advice import FEWEST_TRIALS, advise
 from dabo.report.standing import Figures
 from dabo.report.totals import Totals
 from dabo.report.view import COLOURS
 
 _LONGEST_LINE = 400
-_LEAST_TO_SIZE = 0.05
-"""Below this chance, the size of a gain is only the forecast's far tail."""
 
 
 def figures_of(
@@ -31,15 +30,19 @@ def figures_of(
     experiment: str | None,
     filesystem: fs.FileSystem | None = None,
     model: Model = None,
+    logs: str | None = None,
 ) -> Figures:
-    """What `dabo report --json` prints. `experiment` is the folder of a run under Tune."""
+    """What `dabo report --json` prints. `experiment` is a Tune run's folder, or `logs` a path."""
     settings, totals, checks = record.settings, Totals.of(record), analysis.checks(record)
     unit, budget, complete = settings.unit, settings.budget, settings.complete
     own = [entry for entry in entries if not entry.trial.earlier]
     states = Counter(entry.state for entry in own)
     states["never started" if complete else "waiting"] += sum(totals.fates.values()) - len(own)
     standings, shelf = standings_of(record, model), winner.Shelf(record, experiment, filesystem)
-    gain = gain_of(record, standings, None)
+    gain, location = gain_of(record, standings, None), experiment or logs
+    space = advise(record, content.configurations(record, own), importance)
+    step = Adviser(record, standings, space, location, model).next_step()
+    command = gain and complete and Commands(record, location).go_on(gain.budget)
     # A budget, or endless samples, would have ended ASHA's run too.
     asha, samples = None, settings.samples
     if complete and samples and totals.spent and not (settings.has_budget or settings.logged):
@@ -51,16 +54,17 @@ def figures_of(
         "complete": bool(complete),
         "winner": winner.winner_figures(record, own, shelf),
         "front": winner.front_figures(record, shelf),
+        "ranking": repeats.ranking_figures(record),
         "no_winner": None if record.winner else _why_no_winner(record),
         "baseline": standing.baseline_figures(record),
         "constraints": standing.constraint_figures(record),
-        "earlier_best": memory.earlier_best(record),
         "earlier_runs": memory.earlier_figures(record, standings),
         "passed_over": settings.passed_over,
         "warm_start": memory.suggestion(record, experiment),
+        "next": asdict(step),
         "more_budget": gain
-        and asdict(gain) | {"command": _command(record, gain.budget, experiment)},
-        "space": asdict(advise([entry.trial for entry in own], importance, settings.space)),
+        and asdict(gain) | {"done": step.action == "stop", "command": command or None},
+        "space": space.figures(),
         "trials": {state: states[state] for state in COLOURS if states[state]},
         "infeasible": sum(entry.infeasible for entry in own),
         "spent": totals.spent * unit,
@@ -79,6 +83,13 @@ def figures_of(
     }
 
 
+def next_of(record: Record, experiment: str | None) -> Figures:
+    """The `next` of `figures_of` alone."""
+    own = [entry for entry in content.entries_of(record) if not entry.trial.earlier]
+    space = advise(record, content.configurations(record, own), None)
+    return asdict(Adviser(record, standings_of(record), space, experiment).next_step())
+
+
 def _why_no_winner(record: Record) -> str:
     if not record.has_value:
         return f"no trial reported a finite {record.settings.metric!r}"
@@ -89,68 +100,32 @@ def _why_no_winner(record: Record) -> str:
     return "no trial has a result that counts: none has finished, or has every objective"
 
 
-def _command(record: Record, more: float, experiment: str | None) -> str | None:
-    """The Python that adds the budget. There is none for logs, or for a run that is going on."""
-    settings = record.settings
-    total = _as_budget(record, record.spent * settings.unit + more)
-    if record.settings.logged or not settings.complete:
-        return None
-    if not record.settings.timed:
-        return f"study.budget = {total}" if has_work_left(record) else None
-    if experiment is None:
-        return None
-    if has_work_left(record) and not settings.deadline:  # a restore cannot extend a time budget
-        return f"dabo.set_budget({experiment!r}, {total})  # then restore the run"
-    again = f"budget={_as_budget(record, more)}, warm_start={experiment!r}"
-    again += f", constraints={list(settings.constraints)!r}" * bool(record.constraints)
-    return f"DABOScheduler({again})  # in a new run"
-
-
-def _as_budget(record: Record, progress: float) -> str:
-    """As Python, and as a duration if the run's own budget is one."""
-    if record.settings.budget_seconds is None or not record.spent:
-        return amount(progress).replace(",", "")
-    return repr(duration_text(record.compute * progress / (record.spent * record.settings.unit)))
-
-
 def sentences(figures: Figures) -> dict[str, str]:
     """By label, in order. What does not apply is left out."""
     metric, time_attr, won = figures["metric"], figures["time_attr"], figures["winner"]
-    units = "steps" if time_attr in ("step", "training_iteration") else f"{time_attr} units"
     counts = dict.fromkeys(("finished", "killed", "never started"), 0) | figures["trials"]
-    unmet = (constraints := figures["constraints"]) and constraints["nearest"]
     said = {"Winner": f"none: {figures['no_winner']}"}
     if won:
-        said = winner.sentences(won, metric, time_attr) | {"Config": _one_line(won["python"])}
+        said = winner.sentences(won, metric, figures["mode"], time_attr)
+        said["Config"] = _one_line(won["python"])
         said |= winner.checkpoint_sentences(won, time_attr)
+        for key in won["repeats"] or {}:
+            said["Second"] = repeats.runner_up_sentence(figures["ranking"], key, figures["mode"])
         said["Noise"] = winner.noise_sentence(won)
     said["Front"] = "\n".join(winner.front_lines(figures["front"] or [], metric))
     best = "winner" if figures["complete"] else "leader"
-    said |= standing.sentences(figures["baseline"], constraints, metric, time_attr, best)
+    said |= standing.sentences(figures["baseline"], figures["constraints"], metric, time_attr, best)
     said["Earlier"] = figures["warm_start"] or memory.sentence(
-        figures["earlier_runs"], figures["passed_over"], figures["earlier_best"], metric
+        figures["earlier_runs"], figures["passed_over"], metric, figures["mode"]
     )
     said["Trials"] = ", ".join(f"{count:,} {state}" for state, count in counts.items())
     said["Trials"] += f"; {figures['infeasible']:,} of them infeasible" * bool(
         figures["infeasible"]
     )
-    said["Compute"] = _compute(figures, units)
-    if more := figures["more_budget"]:
-        aim = "a feasible trial" if unmet else f"a better {metric}"
-        if more["gain"] and more["chance"] >= _LEAST_TO_SIZE:
-            aim += f", by about {more['gain']:.2g}"
-        verdict = "No: more should pay."
-        if more["done"]:
-            verdict = "Yes: a further gain would cost too much."
-        said["Done?"] = (
-            f"{verdict} Another {amount(more['budget'])} {units} have a chance of "
-            f"{percent(more['chance'])} to find {aim}."
-        )
-        if not more["done"] or more["chance"] >= _LEAST_TO_SIZE:
-            said["To go on"] = more["command"]
-    said["Space"] = _space(space := figures["space"])
-    if space["edges"] or space["no_difference"]:
-        said["Try next"] = _one_line(space["next_space"])
+    said["Compute"] = _compute(figures, units(time_attr))
+    step = figures["next"]
+    said["Next"] = f"{step['action'].capitalize()}. {step['reason']}"
+    said["Run"] = step["command"]
     return {label: text for label, text in said.items() if text}
 
 
@@ -162,11 +137,6 @@ def terminal_lines(figures: Figures, last: dict[str, str]) -> list[str]:
         for name, text in rows
         for place, line in enumerate(text.split("\n") if name == "Front" else [text])
     ]
-
-
-def percent(chance: float) -> str:
-    """The forecast is too rough to call anything certain."""
-    return "under 1%" if chance < 0.01 else "over 95%" if chance > 0.95 else f"{chance:.0%}"
 
 
 def _one_line(source: str) -> str:
@@ -191,15 +161,18 @@ def _compute(figures: Figures, units: str) -> str:
     )
 
 
-def _space(space: Figures) -> str:
+def space_sentence(space: Figures) -> str:
     if space["evidence"] == "identical curves":
-        return "All curves are the same. Check that the script uses its configuration."
+        return "All curves are the same, so they say nothing of it."
     if space["evidence"] == "too little":
-        return f"Too little evidence: this needs {FEWEST_TRIALS} or more started trials."
+        return f"It cannot tell: this needs {FEWEST_TRIALS} started trials that differ."
     found = [
-        f"The best {key} is at the {side} edge of {space['changes'][key]['was']}."
+        f"The best {key} seems to lie beyond the {side} edge of {space['changes'][key]['was']}."
         for key, side in space["edges"].items()
+    ] + [
+        f"It cannot tell whether the best {key} lies beyond its {side} edge."
+        for key, side in space["possible_edges"].items()
     ]
     if space["no_difference"]:
         found.append(f"No difference showed for {', '.join(space['no_difference'])}.")
-    return " ".join(found) or "No hyperparameter's best values lie at an edge of its range."
+    return " ".join(found) or "Nothing points beyond the edge of a range."

@@ -8,7 +8,7 @@ from dabo._history.scoreboard import Best
 from dabo._storage.run_record import locate
 from dabo._text import amount
 from dabo.record import Record
-from dabo.report import analysis, content
+from dabo.report import analysis, content, stories
 from dabo.report.snippets import as_json, as_python
 from dabo.report.standing import Figures, listed
 from dabo.report.view import thinned
@@ -54,6 +54,7 @@ def winner_figures(record: Record, own: list[content.Entry], shelf: Shelf) -> Fi
     low, median, high = map(best.retrained.quantile, (0.05, 0.5, 0.95))
     return _point(record, best, checkpoint) | {
         "latest_checkpoint": latest,
+        "passed_over": None if repeat else stories.passed_over(record, trial, best.step),
         "provisional": not record.front,
         "repeats": repeat and {repeat[0]: list(repeat[1])},
         "retrained": {"low": low, "median": median, "high": high},
@@ -84,7 +85,7 @@ def _point(record: Record, best: Best, checkpoint: Figures | None) -> Figures:
     }
 
 
-def sentences(winner: Figures, metric: str, time_attr: str) -> dict[str, str]:
+def sentences(winner: Figures, metric: str, mode: str, time_attr: str) -> dict[str, str]:
     """By label."""
     value, again = winner["value"], winner["retrained"]
     shown = f"{metric} {value:.6g} at {time_attr} {amount(winner['step'])}"
@@ -100,6 +101,8 @@ def sentences(winner: Figures, metric: str, time_attr: str) -> dict[str, str]:
         said["Showed"] = shown
     elif winner["repeats"]:
         said["Again"] = f"One more run should give {expected}."
+    if passed := winner["passed_over"]:
+        said["Curve"] = stories.passed_over_sentence(passed, mode, time_attr)
     if winner["provisional"]:
         said["Model"] = "No trial has finished or saved a checkpoint: this one came furthest."
     return said

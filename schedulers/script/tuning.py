@@ -22,6 +22,7 @@ from dabo._history.settings import TRAINING_TIME
 from dabo.errors import DaboError
 from dabo.local_ray import start_ray
 from dabo.record import Record
+from dabo.report.commands import LAUNCH_FILE
 from dabo.schedulers.script.files import discard, has_kept
 from dabo.schedulers.script.folder import claimed, script_has_changed
 from dabo.schedulers.script.progress import SweepProgress, say
@@ -30,7 +31,6 @@ from dabo.schedulers.script.trainable import Script, ScriptTrainable
 from dabo.schedulers.tune import DABOScheduler
 
 _TIME_TO_STOP = 120
-_LAUNCH_FILE = "command.json"
 _TUNE_LOGGERS = ("tune", "execution.tune_controller", "analysis.experiment_analysis", "utils.util")
 
 
@@ -86,7 +86,7 @@ def run_sweep(sweep: Sweep, options: Options, launch: dict[str, Any]) -> Record:
         own_output=frozenset(os.fstat(stream).st_ino for stream in (1, 2)),
     )
     with claimed(out, sweep.identity) as resumes, _attached(sweep, out):
-        (out / _LAUNCH_FILE).write_text(json.dumps(launch, indent=2))
+        (out / LAUNCH_FILE).write_text(json.dumps(launch, indent=2))
         changed = script_has_changed(out, sweep.source) and resumes
         notes = (
             sweep.notes + ["the script has changed, and its earlier results still count"] * changed

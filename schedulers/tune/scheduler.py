@@ -33,7 +33,7 @@ from dabo._ray.controller import Controller, is_restored
 from dabo._ray.trials import keeping_all
 from dabo._scheduling.search import Search
 from dabo._space.baseline import checked_baseline
-from dabo._transfer.sources import Source
+from dabo._transfer.sources import Source, checked_sources
 from dabo.errors import DaboError, warn
 from dabo.policy import Policy
 from dabo.record import Record
@@ -148,7 +148,7 @@ class DABOScheduler(TrialScheduler):
             policy=policy,
             seed=seed,
             model=model,
-            warm_start=warm_start,
+            warm_start=checked_sources(warm_start) or None,
             delete_checkpoints=delete_checkpoints,
             log_scale=log_scale,
             bounds=checked_bounds(bounds),
@@ -184,6 +184,11 @@ class DABOScheduler(TrialScheduler):
     def record(self) -> Record:
         """Every trial, report and decision of the run so far."""
         return self._started().state
+
+    @property
+    def experiment_path(self) -> str:
+        """The run's folder."""
+        return self._started().experiment
 
     @property
     def best(self) -> BestStep | None:

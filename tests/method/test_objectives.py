@@ -40,7 +40,7 @@ def test_the_front_is_every_unbeaten_report_and_spans_the_sizes(budget, tmp_path
         assert min(p.value for p in study.front if p.metrics["size"] <= cap) < cap**-0.5 + 0.25
     assert study.spent < 8 * len(study.trials)
     assert (
-        any("with its size" in past.reason for past in study.decisions if past.action == "kill")
+        any("with size up to" in past.reason for past in study.decisions if past.action == "kill")
         or budget
     )
     study.save(tmp_path / "study.json")

@@ -3,6 +3,7 @@
 import json
 import math
 import pickle
+from pathlib import Path
 
 import numpy as np
 import optuna
@@ -16,6 +17,7 @@ from dabo._history.settings import SearchSettings
 from dabo._models.dapfn.network import DAPFN
 from dabo._posterior.forecaster import network_at
 from dabo._space.encoding import Encoder
+from dabo._space.space import Space
 from dabo._transfer.keys import matched_keys
 from dabo._transfer.sources import MOST_RUNS, checked_sources, read_sources
 from dabo.logs import read_runs
@@ -91,7 +93,27 @@ def test_trust_is_learned_and_reported(toy, tmp_path):
     toy.run(study, loss)
     assert study.best.value < 0.15
     said = summary.sentences(write_report(study, tmp_path / "page.html"))["Earlier"]
-    assert said.startswith("Helped: alike.json. Dropped as unlike this task: reversed.json.")
+    assert "Helped" not in said and "reversed.json was" not in said
+
+
+@pytest.mark.parametrize("finished", [3, 8])
+def test_a_run_agreed_only_on_the_evidence_of_finished_trials(tmp_path, finished):
+    saved(tmp_path / "alike.json")
+    saved(tmp_path / "reversed.json", lambda config, step: 1 / step - loss(config, 8))
+    space, rng = Space(SPACE), np.random.default_rng(5)
+    study = Study(candidates=[space.sample(rng) for _ in range(20)], max_t=8, warm_start=tmp_path)
+    for index, trial in enumerate(study.trials):
+        for step in range(1, 9 if index < finished else 7):
+            study.tell(index, step, loss(trial.config, step))
+    figures = write_report(study, tmp_path / "page.html")
+    verdicts = {Path(run["name"]).stem: run["agreed"] for run in figures["earlier_runs"]}
+    said = summary.sentences(figures)["Earlier"]
+    if finished == 3:
+        assert set(verdicts.values()) == {None} and said.startswith("No verdict")
+    else:
+        assert verdicts == {"alike": True, "reversed": False}
+        assert said.startswith("Agreed with the finished trials: alike.json. Disagreed")
+        assert "The best value of alike.json was 0.1" in said
 
 
 def hints_of(curve, length):

@@ -50,9 +50,8 @@ def _small_run(**settings):
         events.trial(index, name, {"lr": index / 10, MARKUP: MARKUP})
     odds = {"horizon": 4, "threshold": 0.5, "task_difficulty": 3, "config_difficulty": 4}
     events.stint(0, 0, 0, [0.9, 0.5])
-    events.decide(
-        0, 2, "pause", 2, "another comes first", chance=0.6, forecast=[0.1, 0.3, 0.45], **odds
-    )
+    reason = "another comes first; it has a 60% chance to beat 0.5 by step 4"
+    events.decide(0, 2, "pause", 2, reason, chance=0.6, forecast=[0.1, 0.3, 0.45], **odds)
     events.stint(1, 0, 0, [2.0, 1.9, 1.8])
     reason = "it has only a 0.4% chance to beat 0.5 by step 4"
     events.decide(1, 3, "kill", 3, reason, chance=0.004, forecast=[1.5, 1.7, 1.9], **odds)

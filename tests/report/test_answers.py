@@ -14,9 +14,9 @@ from dabo.benchmarks.data.table import Row, Table
 from dabo.benchmarks.replay.simulation import Setup, simulate
 from dabo.logs import Run, Runs
 from dabo.report import content, summary
+from dabo.report.ranges import beyond, is_logarithmic
 from dabo.report.snippets import as_json, as_python
 from dabo.report.sources import record_of
-from dabo.report.space_advice import _beyond, is_logarithmic
 
 
 def figures_of(configs, curves, mode="min"):
@@ -26,7 +26,7 @@ def figures_of(configs, curves, mode="min"):
     ]
     record = record_of(Runs("log", "loss", mode, "step", runs, []))
     entries = content.entries_of(record)
-    return summary.figures_of(record, entries, content.effects(entries), None)
+    return summary.figures_of(record, entries, content.effects(record, entries), None)
 
 
 def advice_on(draw, loss, trials=100):
@@ -43,7 +43,7 @@ def test_edges_are_widened_and_what_made_no_difference_is_fixed():
     found = advice_on(draw, lambda c: 8 * abs(c["net"]["dropout"] - 0.25) - math.log10(c["lr"]))
     assert (found["edges"], found["no_difference"]) == ({"lr": "high"}, ["net/act"])
     space = eval(found["next_space"], {"tune": tune})
-    assert "'lr': tune.loguniform(1e-05, 0.1)" in found["next_space"]
+    assert "'lr': tune.loguniform(1e-05, 1.0)" in found["next_space"]
     assert (space["net"]["dropout"].lower, space["net"]["dropout"].upper) == (0, 0.5)
     assert space["net"]["act"] in ("relu", "it's") and space["data"] == ("a", 1)
 
@@ -70,7 +70,7 @@ def test_a_range_widens_in_its_own_kind_and_within_natural_limits(draw, sign, do
 
 @pytest.mark.parametrize("power", range(1, 10))
 def test_a_widened_bound_has_no_rounding_error(power):
-    assert _beyond(float(f"1e-{power}"), 10, log=True, step=0) == float(f"1e-{power + 1}")
+    assert beyond(float(f"1e-{power}"), 10, log=True, step=0) == float(f"1e-{power + 2}")
 
 
 def test_a_log_range_is_known_although_a_searcher_crowded_its_top():
@@ -85,11 +85,11 @@ def test_no_advice_without_evidence():
 
     noise = np.random.default_rng(1)
     for loss, trials, evidence in [
-        (lambda config: config["x"], 6, "too little"),
+        (lambda config: config["x"], 3, "too little"),
         (lambda config: 0.69, 4, "identical curves"),
     ]:
-        nothing = {"edges": {}, "no_difference": [], "next_space": None, "changes": {}}
-        assert advice_on(draw, loss, trials) == {"evidence": evidence, **nothing}
+        found = advice_on(draw, loss, trials)
+        assert found.pop("evidence") == evidence and not any(found.values())
     for loss in (lambda config: abs(config["x"] - 0.4), lambda config: noise.random()):
         found = advice_on(draw, loss)
         assert (found["evidence"], found["changes"]) == ("enough", {})

@@ -81,7 +81,7 @@ def test_the_first_screen_holds_the_four_questions(show, many):
     page.set_viewport_size({"width": 1280, "height": 720})
     tops = page.locator("h2").evaluate_all("all => all.map(h => h.getBoundingClientRect().bottom)")
     assert max(tops[:4]) < 620
-    asked = ["What do I ship?", "Is it done?", "Was my space right?", "How do the best differ?"]
+    asked = ["What do I ship?", "What next?", "Was my space right?", "How do the best differ?"]
     assert page.locator("h2").all_inner_texts()[:4] == asked
 
 

@@ -39,8 +39,8 @@ def test_an_end_with_no_forecast_of_its_own_quotes_the_last_one(small_run):
     del events[9:]
     events.end(0, 3, "killed", "the budget was spent")
     assert stories(events)[0] == (
-        "Killed at step 2: the budget was spent. At step 2, its chance to beat 0.5 by step 4 "
-        "was 60.0%, and its forecast 0.3 (90% between 0.1 and 0.45)."
+        "Killed at step 2: the budget was spent. At step 2, it had a 60% chance to beat 0.5 by "
+        "step 4, and its forecast was 0.3 (90% between 0.1 and 0.45)."
     )
 
 
@@ -149,22 +149,13 @@ def test_the_command_for_more_budget_adds_it(small_run, tmp_path):
 
 def test_the_closing_summary_answers_and_claims_no_saving(small_run, markup, tmp_path):
     events = small_run(metric=f"{markup}\x1b[2J")
-    text = summarise(folded(events), str(tmp_path))
+    text = summarise(folded(events), str(tmp_path / "new/run"))
     labels = [line[2:10].strip() for line in text.splitlines()[1:]]
-    assert labels == [
-        "Winner",
-        "Config",
-        "Trials",
-        "Compute",
-        "Done?",
-        "To go on",
-        "Space",
-        "Report",
-    ]
-    assert "9 steps. On as many samples, ASHA would take about 11 (an estimate)" in text
+    assert labels == ["Winner", "Config", "Trials", "Compute", "Next", "Run", "Report"]
+    assert "9 seconds. On as many samples, ASHA would take about 11 (an estimate)" in text
     assert "saved" not in text and "\x1b" not in text
-    text = summarise(folded(small_run(budget=9)), str(tmp_path))
-    assert "9 steps, of a budget of 9." in text and "ASHA" not in text
+    text = summarise(folded(small_run(budget=9)), str(tmp_path / "new/run"))
+    assert "9 steps in 9 seconds, of a budget of 9." in text and "ASHA" not in text
 
 
 def test_a_fault_in_the_closing_summary_costs_no_results(small_run, tmp_path):

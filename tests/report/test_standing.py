@@ -52,7 +52,7 @@ def test_with_nothing_feasible_the_nearest_is_named(limited_study, tmp_path):
     assert figures["more_budget"]["gain"] is None
     assert lines["Winner"] == "none: no trial met the constraints"
     assert lines["Nearest"] == "trial 0, with ms 10 and value 1 at step 2."
-    assert lines["Done?"].endswith("to find a feasible trial.")
+    assert lines["Next"].endswith("None meets the constraints.")
     assert "Nothing: no trial met the constraints" in page and lines["Nearest"] in page
     assert "none that meets the constraints" in str(Status.of(record_of(study)))
     assert "No trial meets them" in plot(study).get_suptitle()

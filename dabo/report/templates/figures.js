@@ -10,6 +10,8 @@ const colourOf = (trial) => colours[trial.index === data.winner ? "winner" : tri
 const comparedColours = ["#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00"];
 const view = { trial: null, decision: null, shown: trials, compared: [], point: 0 };
 const charts = {};
+// With repeats, one fold's value says little: a trial stands by its configuration's mean.
+const worthOf = (trial) => (data.repeat ? trial.mean : trial.best);
 
 const spentAxis = {
   low: 0,
@@ -36,7 +38,7 @@ function valueAxis(values, label) {
 function drawProgress() {
   const values = column(gains, 2);
   const baseline = data.baseline === null ? [] : [data.baseline];
-  const axis = valueAxis([...values, ...baseline], `best ${data.metric}`);
+  const axis = valueAxis([...values, ...baseline], `best ${data.repeat ? "mean " : ""}${data.metric}`);
   const draw = (id, along, places) => {
     const chart = new Chart(id, along, axis);
     chart.stairs(places, values, colours.winner, { width: 2 });
@@ -142,7 +144,7 @@ function coordinate(label, valueOf, rangeOf) {
 
 const coordinates = [
   ...data.axes.map(({ key, log, range }) => coordinate(key, (trial) => trial.config.get(key), (all) => around([...all, ...range], log, 1))),
-  coordinate(`best ${data.metric}`, (trial) => trial.best, valueAxis),
+  coordinate(`${data.repeat ? "mean" : "best"} ${data.metric}`, worthOf, valueAxis),
 ];
 
 // The axes stand side by side where there is room for their labels, and else lie one over another.

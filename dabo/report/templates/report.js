@@ -5,7 +5,8 @@ const rows = [...byId("trials").children];
 const rowOf = new Map(trials.map((trial, i) => [trial, rows[i]]));
 rowOf.forEach((row, trial) => (trial.story = row.lastChild.textContent));
 const marksOf = (trial) => ["baseline", "infeasible"].filter((trait) => TRAITS[trait](trial)).map((trait) => ` (${trait})`).join("");
-const leaders = trials.filter((trial) => trial.best !== null).slice(0, 8);
+const standsForItsRepeats = (trial, i) => trial.configuration === null || trial.configuration !== trials[i - 1]?.configuration;
+const leaders = trials.filter((trial, i) => trial.best !== null && standsForItsRepeats(trial, i)).slice(0, 8);
 const boxOf = new Map();
 
 function element(tag, properties, ...children) {
@@ -19,13 +20,15 @@ function filterTrials() {
   try {
     tests = parseSearch(byId("search").value);
   } catch (error) {
-    [tests, fault] = [[() => false], error.message];
+    [tests, fault] = [[["", () => false]], error.message];
   }
-  if (byId("state").value) tests.push(TRAITS[byId("state").value]);
-  view.shown = trials.filter((trial) => tests.every((test) => test(trial)));
+  if (byId("state").value) tests.push([byId("state").value, TRAITS[byId("state").value]]);
+  view.shown = trials.filter((trial) => tests.every(([, test]) => test(trial)));
   const shown = new Set(view.shown);
   rowOf.forEach((row, trial) => (row.hidden = !shown.has(trial)));
-  byId("shown").textContent = fault || `${shown.size} of ${trials.length}`;
+  const [unmet] = tests.find(([, test]) => !trials.some(test)) ?? [];
+  const why = shown.size || !tests.length ? "" : unmet ? `: none matches ${unmet}` : `: none matches all of ${column(tests, 0).join("; ")}`;
+  byId("shown").textContent = fault || `${shown.size} of ${trials.length}${why}`;
 }
 
 function check(label) {
@@ -34,12 +37,15 @@ function check(label) {
   label.control.checked = true;
 }
 
+// Only the list scrolls: scrollIntoView would move the page under the pointer.
+function scrollListTo(label) {
+  const [own, frame] = [label, label.parentElement].map((each) => each.getBoundingClientRect());
+  if (!label.hidden) label.parentElement.scrollTop += Math.min(own.top - frame.top, Math.max(own.bottom - frame.bottom, 0));
+}
+
 function showTrial(trial) {
-  const [row, list] = [rowOf.get(trial), byId("trials")];
-  check(row);
-  // Only the list scrolls: scrollIntoView would move the page under the pointer.
-  const [own, frame] = [row.getBoundingClientRect(), list.getBoundingClientRect()];
-  if (!row.hidden) list.scrollTop += Math.min(own.top - frame.top, Math.max(own.bottom - frame.bottom, 0));
+  check(rowOf.get(trial));
+  scrollListTo(rowOf.get(trial));
   if (trial === view.trial) return;
   Object.assign(view, { trial, decision: usualDecision(trial) });
   byId("detail-name").textContent = trial.name;
@@ -64,6 +70,13 @@ function showTrial(trial) {
   byId("detail").scrollTop = 0;
 }
 
+function repeatLines(line) {
+  const [key, values] = data.repeat;
+  const mean = (trial) => (!trial.repeats ? "stopped early" : trial.repeats.includes(null) ? `about ${figure(+trial.mean.toPrecision(3))}` : trial.mean);
+  const each = values.slice(0, 20).map((value, i) => line(`${data.metric} on ${key} ${value}`, (trial) => trial.repeats?.[i] ?? "no result"));
+  return [line(`mean ${data.metric}`, mean), ...each];
+}
+
 function showCompared() {
   const { compared } = view;
   for (const trial of [...leaders, ...compared]) {
@@ -81,9 +94,9 @@ function showCompared() {
   const dot = (i) => element("i", { className: "dot", style: `background:${comparedColours[i]}` });
   const heads = compared.map((trial, i) => element("th", { scope: "col" }, dot(i), trial.name + marksOf(trial)));
   const keys = [...new Set(compared.flatMap((trial) => [...trial.config.keys()]))];
-  const settings = keys.map((key) => line(key, (trial) => trial.config.get(key)));
+  const settings = keys.map((key) => line(key === data.repeat?.[0] ? `${key} of the curve` : key, (trial) => trial.config.get(key)));
   settings.sort((a, b) => a.className.length - b.className.length); // those that differ first
-  const results = [line(`best ${data.metric}`, (trial) => trial.best), line(`last ${data.step}`, (trial) => trial.steps.at(-1))];
+  const results = [...(data.repeat ? repeatLines(line) : [line(`best ${data.metric}`, (trial) => trial.best)]), line(`last ${data.step}`, (trial) => trial.steps.at(-1))];
   trials[0]?.metrics.forEach(([name], i) => results.push(line(name, (trial) => trial.metrics[i][1])));
   byId("compared").replaceChildren(
     element("thead", {}, element("tr", {}, element("th", { scope: "col" }, "Trial"), ...heads)),
@@ -101,6 +114,8 @@ function show(trial) {
 function remember(how) {
   const compare = view.compared.map((trial) => trial.index);
   const kept = { trial: view.trial?.index ?? "", compare, search: byId("search").value, state: byId("state").value };
+  if (view.point) kept.point = data.front[view.point].id;
+  if (byId("front-axis")?.selectedIndex) kept.against = byId("front-axis").value;
   history[how](null, "", `#${new URLSearchParams(kept)}`);
 }
 
@@ -113,6 +128,7 @@ function recall() {
   view.compared = (named("compare") ?? leaders.slice(0, 3)).slice(0, comparedColours.length);
   filterTrials();
   show(named("trial")?.[0] ?? trials[0]);
+  recallFront(kept.get("point"), kept.get("against"));
 }
 
 function select(trial, how = "pushState") {
@@ -143,10 +159,15 @@ for (const button of document.querySelectorAll("[data-copy]")) {
   button.onclick = async () => {
     const source = byId(button.dataset.copy);
     for (const block of source.matches("pre") ? source.parentElement.querySelectorAll(":scope > pre") : []) block.hidden = block !== source;
-    getSelection().selectAllChildren(source); // shows what was copied, and serves where the clipboard is closed
     const copied = await navigator.clipboard?.writeText(source.textContent).then(() => true, () => false);
+    if (!copied) {
+      source.closest("details")?.setAttribute("open", "");
+      source.scrollIntoView({ block: "nearest" });
+    }
+    getSelection().selectAllChildren(source); // shows what was copied, and serves where the clipboard is closed
+    const byHand = getSelection().toString() ? "It is selected: press Ctrl+C or ⌘C." : "Select it by hand.";
     const status = button.parentElement.querySelector(".copied");
-    status.textContent = copied ? "Copied." : "Could not copy. It is selected: press Ctrl+C.";
+    status.textContent = copied ? "Copied." : `Could not copy. ${byHand}`;
     button.onblur = () => (status.textContent = "");
   };
 }
@@ -160,6 +181,7 @@ byId("search").oninput = byId("state").onchange = () => {
   show(view.shown.includes(view.trial) ? view.trial : view.shown[0]);
   remember("replaceState");
 };
+for (const button of document.querySelectorAll("[data-trial]")) button.onclick = () => reveal(trialAt.get(+button.dataset.trial));
 byId("compare").onchange = () => toggle(view.trial);
 byId("zoom").onchange = byId("bands").onchange = drawCurves;
 const onClick = (id, act) => byId(id)?.addEventListener("click", (event) => act((...what) => charts[id].nearest(event, ...what)));
@@ -174,6 +196,7 @@ window.onresize = matchMedia("(prefers-color-scheme: dark)").onchange = () => {
   drawOthers();
   drawFront();
 };
+byId("search").placeholder = exampleSearch();
 window.onpopstate = recall;
 recall();
 drawOthers();

@@ -59,7 +59,7 @@ class TuneRun:
                 go_on_in(search, began.space, began.space_changes)
         else:
             if settings.warm_start:
-                self._remember(trials[0])
+                self._remember(trials[0], restored)
             if restored:
                 recovery.rebuild(search, settings, backend, trials)
             elif isinstance(backend, ControllingBackend):
@@ -121,12 +121,13 @@ class TuneRun:
         reports.set_lengths(search, given)
         return search
 
-    def _remember(self, first: Trial) -> None:
+    def _remember(self, first: Trial, restored: bool) -> None:
         samples = [first.config]
         if self._tune and self._tune.samples.spec:
             samples = space_samples(self._tune.samples, first, self.state.rng())
         sources = checked_sources(self._settings.warm_start)
-        self._search.remember(*read_sources(sources, self.state.settings, samples, self.experiment))
+        found = read_sources(sources, self.state.settings, samples, self.experiment, restored)
+        self._search.remember(*found)
 
     def _take_over(self, trials: list[Trial]) -> None:
         driver, backend = self._driver, self._backend

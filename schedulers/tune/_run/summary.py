@@ -20,7 +20,7 @@ def summarise(
     experiment = _SCHEMES.get(filesystem.type_name if filesystem else "", "") + experiment
     try:
         entries = content.entries_of(record)
-        importance = content.effects(entries)
+        importance = content.effects(record, entries)
         figures = summary.figures_of(record, entries, importance, experiment, filesystem, model)
         last = {"Report": f"dabo report {shlex.quote(experiment)}"}
         lines = summary.terminal_lines(figures, last)
