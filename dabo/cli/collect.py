@@ -16,12 +16,13 @@ class CollectedSuite(StrEnum):
     CORPUS = "corpus"
     EVERYDAY = "everyday"
     SCALING = "scaling"
+    DENSE = "dense"
 
 
 def collect(
     suite: Annotated[
         CollectedSuite,
-        Option(help="Numbered problems, everyday families, or small and large models."),
+        Option(help="Numbered problems, everyday or dense families, or small and large models."),
     ] = CollectedSuite.CORPUS,
     problems: Annotated[
         int | None, Option(min=1, help="Tuning problems; about 15 CPU seconds each. [default: 36]")
@@ -30,7 +31,7 @@ def collect(
         int | None,
         Option(
             min=8,
-            help="Random configurations for each problem. [default: 128; everyday: 150 or 200]",
+            help="Random configurations for each problem. [default: 128; a suite: 150 to 300]",
         ),
     ] = None,
     steps: Annotated[int | None, Option(min=3, help="Reports in each run. [default: 50]")] = None,
@@ -48,7 +49,7 @@ def collect(
     ),
     as_json: AsJson = False,
 ) -> None:
-    """Record real learning curves, with step times, as a corpus for `dabo train`."""
+    """Record real learning curves, as a corpus for `dabo train`."""
     by_family = suite is not CollectedSuite.CORPUS
     if by_family and (problems or steps):
         raise DaboError(f"--suite {suite} takes --family and --tasks, not --problems or --steps")
@@ -56,10 +57,11 @@ def collect(
         raise DaboError("--family and --tasks choose from the everyday suite: add --suite everyday")
 
     from dabo.training.collect.catalogue import collect_problems
-    from dabo.training.collect.everyday.suite import collect_suite
+    from dabo.training.collect.suites import collect_suite
     from dabo.training.pipeline.cluster import Cluster
 
-    with Cluster(workers, gpu=False, address=address) as cluster:
+    gpu = None if suite is CollectedSuite.DENSE else False  # only these families can use one
+    with Cluster(workers, gpu=gpu, address=address) as cluster:
         if by_family:
             counts = collect_suite(
                 suite.value, out.resolve(), cluster, family or (), tasks, runs, seed

@@ -12,10 +12,10 @@ from torch import nn
 from dabo.benchmarks.data.curve_tables import read_curve_table
 from dabo.benchmarks.suites import read_suites
 from dabo.training.collect.everyday import finetuning, suite
-from dabo.training.collect.everyday.descent import CohortOptimiser
-from dabo.training.collect.everyday.layers import CohortLinear
-from dabo.training.collect.everyday.schedules import learning_rates
-from dabo.training.collect.everyday.suite import FAMILIES
+from dabo.training.collect.descent import CohortOptimiser
+from dabo.training.collect.layers import CohortLinear
+from dabo.training.collect.schedules import learning_rates
+from dabo.training.collect.suites import FAMILIES
 from dabo.training.collect.everyday.transformer import CONTEXT, CharacterModel
 from dabo.training.collect.space import sample_config
 from dabo.training.data.corpus import read_corpus

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,28 @@ from dabo.training.collect.space import Config, Domain, sample_config
 
 TrainRuns = Callable[[Sequence[Config]], Iterator[np.ndarray]]
 """Trains a cohort of runs side by side to their end, and yields their values after each step."""
+
+
+class Family(Protocol):
+    """What recording a suite needs. `WorkloadFamily` explains each member."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def runs(self) -> int: ...
+    @property
+    def needs(self) -> str | None: ...
+    @property
+    def real(self) -> bool: ...
+    @property
+    def bits(self) -> int: ...
+    @property
+    def tasks(self) -> list[str]: ...
+    @property
+    def tuning_tasks(self) -> list[str]: ...
+    def record(self, number: int, runs: int, seed: int) -> pd.DataFrame: ...
+    def keeps(self, runs: pd.DataFrame) -> bool: ...
+    def describe(self, kept: Sequence[str], seed: int) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True)
@@ -36,6 +59,8 @@ class WorkloadFamily:
     """A package from the `collect` extra."""
     report_only: bool = False
     real: bool = True
+    bits: int = 16
+    """The precision that its table keeps. Almost five digits."""
     more_metrics: Mapping[str, str] = field(default_factory=dict)
     """With their modes. Values are then [runs, metrics], and each metric makes a task."""
 
@@ -64,6 +89,7 @@ class WorkloadFamily:
                 finite = np.isfinite(curves).all(1, keepdims=True)
                 curves = np.where(np.logical_and.accumulate(finite, -1), curves, np.nan)
                 for run, own in zip(cohort, curves, strict=True):
+                    own = own[:, : configs[run].get("epochs")]
                     rows[run] = (json.dumps(configs[run]), own, np.full_like(own[0], seconds))
         table = pd.DataFrame(map(rows.get, range(runs)), columns=["config", "curve", "seconds"])
         return pd.concat(
@@ -77,6 +103,14 @@ class WorkloadFamily:
                 {self.metric: self.mode, **self.more_metrics}.items()
             )
         ).reset_index(drop=True)
+
+    def keeps(self, runs: pd.DataFrame) -> bool:
+        """Whether a recorded task goes into the family's table."""
+        return True
+
+    def describe(self, kept: Sequence[str], seed: int) -> dict[str, Any]:
+        """Its entry in `suites.json`."""
+        return {"space": self.space, "tuning_tasks": self.tuning_tasks}
 
     def _cohorts(self, configs: Sequence[Config]) -> Iterator[list[int]]:
         alike = defaultdict(list)

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dabo.training.collect.family import WorkloadFamily
+from dabo.training.collect.family import Family
 from dabo.training.data.tables import write_table
 from dabo.training.pipeline.cluster import Cluster, PartMaker
 
 
 @dataclass(frozen=True)
 class Recorder:
-    find: Callable[[int], tuple[WorkloadFamily, int]]
+    find: Callable[[int], tuple[Family, int]]
     """A part's family, and its task's number there."""
     runs: int | None
     seed: int

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from dabo.training.collect.everyday.descent import SupervisedTask
-from dabo.training.collect.everyday.layers import perceptron
+from dabo.training.collect.descent import SupervisedTask
 from dabo.training.collect.family import TrainRuns, WorkloadFamily
+from dabo.training.collect.layers import perceptron
 from dabo.training.collect.space import Config, choice, logarithmic
 
 EXAMPLES = 20_000

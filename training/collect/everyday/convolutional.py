@@ -8,27 +8,12 @@ from sklearn.datasets import load_digits
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dabo.training.collect.everyday.descent import SupervisedTask
-from dabo.training.collect.everyday.layers import CohortLinear, accuracy, dropout, per_run
+from dabo.training.collect.descent import SupervisedTask
 from dabo.training.collect.family import TrainRuns, WorkloadFamily
+from dabo.training.collect.layers import CohortConvolution, CohortLinear, accuracy, dropout, per_run
 from dabo.training.collect.space import Config, choice, logarithmic, uniform
 
 SIDE, CLASSES, EXAMPLES = 8, 10, 1797
-
-
-class CohortConvolution(nn.Module):
-    """A 3 by 3 convolution and a ReLU, on [runs, batch, pixels, channels]."""
-
-    def __init__(self, runs: int, before: int, after: int, side: int, stride: int) -> None:
-        super().__init__()
-        pixels = torch.arange(side * side).view(side, side)
-        self.patches = pixels.unfold(0, 3, stride).unfold(1, 3, stride).flatten()
-        self.linear = CohortLinear(runs, 9 * before, after, gain=2**0.5)
-
-    def forward(self, images: Tensor) -> Tensor:
-        runs, batch, _, channels = images.shape
-        patches = images.index_select(2, self.patches).view(runs, -1, 9 * channels)
-        return self.linear(patches).relu().unflatten(1, (batch, -1))
 
 
 class ImageModel(nn.Module):

@@ -14,11 +14,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dabo.errors import DaboError
-from dabo.training.collect.everyday.descent import SupervisedTask
-from dabo.training.collect.everyday.layers import CohortLinear, dropout, per_run
-from dabo.training.collect.everyday.text import docstrings, source_files
+from dabo.training.collect.descent import SupervisedTask
 from dabo.training.collect.family import TrainRuns, WorkloadFamily
+from dabo.training.collect.layers import CohortLinear, dropout, per_run
 from dabo.training.collect.space import Config, choice, logarithmic, uniform
+from dabo.training.collect.text import docstrings, source_files
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 TRAINING, VALIDATION, TOKENS = 192, 160, 24

@@ -9,10 +9,10 @@ from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dabo.training.collect.everyday.descent import descend
-from dabo.training.collect.everyday.layers import per_run, perceptron
+from dabo.training.collect.descent import descend
 from dabo.training.collect.everyday.returns import RecentReturns
 from dabo.training.collect.family import TrainRuns, WorkloadFamily
+from dabo.training.collect.layers import per_run, perceptron
 from dabo.training.collect.space import Config, choice, logarithmic, uniform
 
 ENVIRONMENTS, MOVES_PER_STEP, EPISODE_LIMIT = 6, 96, 1000

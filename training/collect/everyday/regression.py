@@ -8,9 +8,9 @@ from sklearn import datasets
 from sklearn.preprocessing import scale
 from torch import nn
 
-from dabo.training.collect.everyday.descent import SupervisedTask
-from dabo.training.collect.everyday.layers import perceptron, squared_error
+from dabo.training.collect.descent import SupervisedTask
 from dabo.training.collect.family import TrainRuns, WorkloadFamily
+from dabo.training.collect.layers import perceptron, squared_error
 from dabo.training.collect.space import Config, choice, logarithmic, uniform
 
 EXAMPLES = 2000

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 from torch import nn
 
+from dabo.training.collect.descent import SupervisedTask
 from dabo.training.collect.everyday import transformer
-from dabo.training.collect.everyday.descent import SupervisedTask
 from dabo.training.collect.family import TrainRuns
 from dabo.training.collect.space import Config
 

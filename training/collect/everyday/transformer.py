@@ -7,44 +7,14 @@ from functools import partial
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from dabo.training.collect.everyday.descent import SupervisedTask
-from dabo.training.collect.everyday.layers import CohortLinear, per_run
-from dabo.training.collect.everyday.text import source_files
+from dabo.training.collect.descent import SupervisedTask
 from dabo.training.collect.family import TrainRuns, WorkloadFamily
+from dabo.training.collect.layers import CohortBlock, CohortLinear, normalise, per_run
 from dabo.training.collect.space import Config, choice, logarithmic, uniform
+from dabo.training.collect.text import source_files
 
-VOCABULARY, CONTEXT, HEADS = 32, 16, 2
-
-
-def _normalise(states: Tensor) -> Tensor:
-    return functional.layer_norm(states, states.shape[-1:])
-
-
-class CausalBlock(nn.Module):
-    def __init__(self, runs: int, width: int, gain: Tensor, norm_first: bool) -> None:
-        super().__init__()
-        linear = partial(CohortLinear, runs, gain=gain)
-        self.project, self.merge = linear(width, 3 * width), linear(width, width)
-        self.feed = nn.Sequential(linear(width, 2 * width), nn.ReLU(), linear(2 * width, width))
-        self.norm_first = norm_first
-        self.mask = torch.full((CONTEXT, CONTEXT), -torch.inf).triu(1)
-
-    def attend(self, states: Tensor) -> Tensor:
-        size = states.shape[-1] // HEADS
-        heads = self.project(states).view(-1, CONTEXT, 3, HEADS, size).permute(2, 0, 3, 1, 4)
-        queries, keys, values = heads.flatten(1, 2)  # each [sequences * heads, context, size]
-        mixed = torch.baddbmm(self.mask, queries, keys.mT, alpha=size**-0.5).softmax(-1) @ values
-        return self.merge(mixed.view(-1, HEADS, CONTEXT, size).transpose(1, 2).reshape_as(states))
-
-    def forward(self, states: Tensor) -> Tensor:
-        for layer in (self.attend, self.feed):
-            if self.norm_first:
-                states = states + layer(_normalise(states))
-            else:
-                states = _normalise(states + layer(states))
-        return states
+VOCABULARY, CONTEXT = 32, 16
 
 
 class CharacterModel(nn.Module):
@@ -53,7 +23,7 @@ class CharacterModel(nn.Module):
         runs, width, gain = len(configs), configs[0]["width"], per_run(configs, "init_scale")
         self.embedding = nn.Parameter(gain * torch.randn(runs, VOCABULARY, width))
         self.position = nn.Parameter(gain[..., None] * torch.randn(runs, 1, CONTEXT, width) / 2)
-        blocks = (CausalBlock(runs, width, gain, norm_first) for _ in range(layers))
+        blocks = (CohortBlock(runs, width, CONTEXT, gain, norm_first) for _ in range(layers))
         self.blocks = nn.Sequential(*blocks)
         self.head = CohortLinear(runs, width, VOCABULARY, gain)
 
@@ -61,7 +31,7 @@ class CharacterModel(nn.Module):
         """[runs, batch, context] to [runs, batch * context, vocabulary]."""
         states = torch.eye(VOCABULARY)[tokens.flatten(1)] @ self.embedding
         states = (states.unflatten(1, (-1, CONTEXT)) + self.position).flatten(1, 2)
-        return self.head(_normalise(self.blocks(states)))
+        return self.head(normalise(self.blocks(states)))
 
 
 def text_windows(package: str, rng: np.random.Generator) -> Tensor:

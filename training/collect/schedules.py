@@ -8,12 +8,16 @@ from dabo.training.collect.space import Config
 
 ONE_CYCLE_RISE = 0.3
 COOLDOWN = 0.2
+RESTARTS = 3
 DECAYS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "constant": np.ones_like,
     "linear": lambda done: 1 - done,
     "cosine": lambda done: (1 + np.cos(np.pi * done)) / 2,
     "cooldown": lambda done: np.minimum(1, (1 - done) / COOLDOWN),
     "step": lambda done: 0.1 ** np.digitize(done, [0.5, 0.75]),
+    "exponential": lambda done: 0.02**done,
+    "inverse_sqrt": lambda done: (1 + 20 * done) ** -0.5,
+    "restarts": lambda done: (1 + np.cos(np.pi * (RESTARTS * done % 1))) / 2,
 }
 
 

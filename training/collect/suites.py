@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from dabo.errors import DaboError
+from dabo.training.collect.dense import families as dense
 from dabo.training.collect.everyday import (
     algorithmic,
     autoencoder,
@@ -19,8 +20,8 @@ from dabo.training.collect.everyday import (
     shapes,
     transformer,
 )
-from dabo.training.collect.everyday.export import write_family, write_index
-from dabo.training.collect.family import WorkloadFamily
+from dabo.training.collect.export import write_family, write_index
+from dabo.training.collect.family import Family
 from dabo.training.collect.recorder import Recorder
 from dabo.training.pipeline.cluster import Cluster
 from dabo.training.pipeline.stamps import stamp
@@ -29,7 +30,11 @@ _MODULES = (
     *(shapes, q_learning, policy_gradient, regression, autoencoder, algorithmic),
     *(boosting, convolutional, finetuning, transformer),
 )
-SUITES = {"everyday": [module.FAMILY for module in _MODULES], "scaling": scaling.FAMILIES}
+SUITES: dict[str, Sequence[Family]] = {
+    "everyday": [module.FAMILY for module in _MODULES],
+    "scaling": scaling.FAMILIES,
+    "dense": dense.FAMILIES,
+}
 FAMILIES = {family.name: family for families in SUITES.values() for family in families}
 
 
@@ -50,25 +55,29 @@ def collect_suite(
     stamp(out, {"suite": suite, "runs": runs, "seed": seed}, "--out")
     paths = [_part_paths(out, FAMILIES[name])[number] for name, number in wanted]
     Recorder(partial(_task, wanted), runs, seed).record(cluster, paths)
-    parts = {
-        name: recorded
-        for name, family in FAMILIES.items()
-        if (recorded := [path for path in _part_paths(out, family) if path.exists()])
-    }
-    curves = sum(write_family(out, FAMILIES[name], paths) for name, paths in parts.items())
-    write_index(out, [FAMILIES[name] for name in parts])
-    return {"families": len(parts), "tasks": sum(map(len, parts.values())), "curves": curves}
+    return write_tables(out, SUITES[suite], seed)
 
 
-def _task(wanted: Sequence[tuple[str, int]], part: int) -> tuple[WorkloadFamily, int]:
+def write_tables(out: Path, families: Sequence[Family], seed: int) -> dict[str, float]:
+    entries, runs = {}, {}
+    for family in families:
+        parts = [path for path in _part_paths(out, family) if path.exists()]
+        if kept := write_family(out, family, parts):
+            entries[family.name] = family.describe(list(kept), seed)
+            runs |= kept
+    write_index(out, entries)
+    return {"families": len(entries), "tasks": len(runs), "curves": sum(runs.values())}
+
+
+def _task(wanted: Sequence[tuple[str, int]], part: int) -> tuple[Family, int]:
     return FAMILIES[wanted[part][0]], wanted[part][1]
 
 
-def _part_paths(out: Path, family: WorkloadFamily) -> list[Path]:
+def _part_paths(out: Path, family: Family) -> list[Path]:
     return [out / "parts" / f"{task}.parquet" for task in family.tasks]
 
 
-def _family(name: str, known: Sequence[str]) -> WorkloadFamily:
+def _family(name: str, known: Sequence[str]) -> Family:
     if name not in known:
         raise DaboError(f"there is no family {name!r}: choose from {', '.join(known)}")
     family = FAMILIES[name]

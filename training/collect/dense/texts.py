@@ -1,0 +1,62 @@
+"""The standard library's code and prose, as windows of letters or as words."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from dabo.training.collect.dense.knobs import pick
+from dabo.training.collect.text import source_files
+
+ALPHABET = " abcdefghijklmnopqrstuvwxyz_.,()=:'\"#0"
+UNKNOWN, MASK, VOCABULARY, CONTEXT = len(ALPHABET), len(ALPHABET) + 1, len(ALPHABET) + 2, 16
+PROSE = "pydoc_data"
+PRETRAINING = ("asyncio", "logging", "multiprocessing", "importlib")
+CODE = ("email", "xml", "http", "unittest", "urllib", "argparse", "tarfile", "_pydecimal")
+
+
+@cache
+def _text(package: str) -> str:
+    text = " ".join(source_files(package)).lower()
+    text = re.sub(r"\\n'\s+'", " ", text)  # some versions keep the prose as one literal a line
+    return " ".join(re.sub(r"\d", "0", text).split())
+
+
+@cache
+def _windows(package: str) -> np.ndarray:
+    codes = {letter: code for code, letter in enumerate(ALPHABET)}
+    tokens = np.array([codes.get(letter, UNKNOWN) for letter in _text(package)])
+    return tokens[: len(tokens) - len(tokens) % (CONTEXT + 1)].reshape(-1, CONTEXT + 1)
+
+
+def windows(packages: Sequence[str], count: int, rng: np.random.Generator) -> np.ndarray:
+    """At most [count, CONTEXT + 1], in random order."""
+    return rng.permutation(np.concatenate([_windows(package) for package in packages]))[:count]
+
+
+def draw_windows(rng: np.random.Generator, sizes: Sequence[int]) -> np.ndarray:
+    return windows([pick((*CODE, PROSE, PROSE, PROSE), rng)], pick(sizes, rng), rng)
+
+
+def draw_labelled(count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, int]:
+    """Windows, labels and classes: where a window is from, or whether it was scrambled."""
+    if rng.random() < 0.35:
+        tokens = windows([pick((*CODE, PROSE), rng)], count, rng)[:, :CONTEXT]
+        labels = rng.integers(2, size=len(tokens))
+        order = (np.arange(CONTEXT) + rng.normal(0, rng.uniform(1, 3), tokens.shape)).argsort(1)
+        return np.where(labels[:, None], np.take_along_axis(tokens, order, 1), tokens), labels, 2
+    sources = [PROSE, *rng.choice(CODE, rng.integers(1, 4), replace=False)]
+    parts = [windows([source], count // len(sources), rng)[:, :CONTEXT] for source in sources]
+    labels = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+    order = rng.permutation(len(labels))
+    return np.concatenate(parts)[order], labels[order], len(parts)
+
+
+def words(packages: Sequence[str], vocabulary: int) -> list[np.ndarray]:
+    """Each package's words, as ranks among the commonest. The others are left out."""
+    found = [re.findall(r"[a-z]{2,}", _text(package)) for package in packages]
+    common = Counter(word for own in found for word in own).most_common(vocabulary)
+    ranks = {word: rank for rank, (word, _) in enumerate(common)}
+    return [np.array([ranks[word] for word in own if word in ranks]) for own in found]

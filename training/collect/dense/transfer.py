@@ -1,0 +1,245 @@
+"""Families that start from a trained model: fine-tuning, adapters and distillation."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dabo.training.collect.dense import images, measures, pretrained, texts
+from dabo.training.collect.dense.family import MOSTLY_ADAM, MOSTLY_SGD, family
+from dabo.training.collect.dense.knobs import (
+    DROPOUT,
+    PERCEPTRON,
+    SMOOTHING,
+    TRANSFORMER,
+    Knob,
+    fixed,
+)
+from dabo.training.collect.dense.models import (
+    Dropout,
+    Masked,
+    Perceptron,
+    TokenModel,
+    linear,
+    pooled,
+)
+from dabo.training.collect.dense.task import Examples, Reports, Task
+from dabo.training.collect.dense.texts import CONTEXT, VOCABULARY
+from dabo.training.collect.layers import CohortLinear
+from dabo.training.collect.space import choice, logarithmic, uniform
+
+TEXT = pretrained.LANGUAGE_KNOBS | {"dropout": Knob(uniform(0.0, 0.4), (0.0, 0.0, 0.1), 1.5)}
+BACKBONE = {"backbone_lr_ratio": Knob(logarithmic(0.01, 2.0), (0.1, 1.0, 1.0), 1.5)}
+DISTILLATION = {
+    "temperature": Knob(logarithmic(0.5, 10.0), (1.0, 2.0, 4.0), 3.0),
+    "teacher_weight": Knob(uniform(0.0, 1.0), (0.5, 0.9), 3.0),
+}
+FINE_TUNING = {"optimisers": MOSTLY_ADAM, "reports": (10, 30), "batch": 8, "updates": 250}
+
+
+def _classifier(task: Task, body: nn.Module, classes: int) -> nn.Module:
+    head = linear(task, task.most("width"), classes, 0.3)
+    return nn.Sequential(body, pooled(CONTEXT), Dropout(task), head)
+
+
+def _body(model: TokenModel) -> nn.Sequential:
+    return nn.Sequential(*list(model)[:-1])
+
+
+@family(4e-3, measures.CLASSES, TEXT | BACKBONE | SMOOTHING, varied_lengths=1, **FINE_TUNING)
+def text_finetuning(task: Task) -> Reports:
+    *data, classes = texts.draw_labelled(200 + task.pick(300, 1000, 4000), task.rng)
+    model = _classifier(task, _body(pretrained.language_model(task)), classes)
+    return task.fit(model, Examples(task, 200, *data), shares={"0.": task["backbone_lr_ratio"]})
+
+
+@family(2e-3, measures.TOKENS, TEXT | {"init_scale": fixed(1.0)}, siblings=True, **FINE_TUNING)
+def domain_adaptation(task: Task) -> Reports:
+    """All of the language model, on a little text of another kind."""
+    tokens = texts.draw_windows(task.rng, (200, 400, 1000, 5000))
+    examples = Examples(task, 64, tokens[:, :-1], tokens[:, 1:])
+    return task.fit(pretrained.language_model(task), examples)
+
+
+class LowRank(nn.Module):
+    def __init__(self, task: Task, frozen: CohortLinear) -> None:
+        super().__init__()
+        (_, before, after), rank = frozen.weight.shape, task.most("rank")
+        self.frozen, self.scale = frozen, task["lora_alpha"] / task["rank"]
+        self.down = nn.Sequential(linear(task, before, rank), Masked(task, "rank"))
+        self.up = nn.Parameter(torch.zeros(task.runs, rank, after))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.baddbmm(self.frozen(inputs), self.down(inputs) * self.scale, self.up)
+
+
+@family(
+    6e-3,
+    measures.TOKENS,
+    TEXT
+    | {
+        "rank": Knob(choice(1, 2, 4, 8, 16), (4, 8), 4.0),
+        "lora_alpha": Knob(logarithmic(1.0, 64.0), (8.0, 16.0), 3.0),
+    },
+    siblings=True,
+    **FINE_TUNING,
+)
+def low_rank_adapters(task: Task) -> Reports:
+    tokens = texts.draw_windows(task.rng, (250, 600, 5000))
+    model, everywhere = pretrained.language_model(task).requires_grad_(False), task.pick(0, 1)
+    for block in model.get_submodule("1.blocks").children():
+        for name in ("project", "feed.2" if everywhere else "merge"):
+            frozen = block.get_submodule(name)
+            assert isinstance(frozen, CohortLinear)
+            block.set_submodule(name, LowRank(task, frozen))
+    return task.fit(model, Examples(task, 64, tokens[:, :-1], tokens[:, 1:]))
+
+
+class Prompted(nn.Module):
+    """Learned vectors take the place of a window's first tokens."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        self.embedding, self.body, _ = pretrained.language_model(task).requires_grad_(False)
+        start = torch.randn(task.runs, CONTEXT, task.most("width")) * task["init_scale"]
+        self.prompt = nn.Parameter(start)
+        self.prompted = (torch.arange(CONTEXT) < task["prompt_length"])[..., None]
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        states = self.embedding(tokens).unflatten(1, (-1, CONTEXT))
+        return self.body(self.prompt[:, None].where(self.prompted, states).flatten(1, 2))
+
+
+@family(
+    0.04,
+    measures.CLASSES,
+    TEXT | SMOOTHING | {"prompt_length": Knob(uniform(1, 8), (2, 4), 3.0)},
+    held_out=True,
+    siblings=True,
+    **FINE_TUNING,
+)
+def prompt_tuning(task: Task) -> Reports:
+    *data, classes = texts.draw_labelled(256 + task.pick(300, 1000, 4000), task.rng)
+    return task.fit(_classifier(task, Prompted(task), classes), Examples(task, 256, *data))
+
+
+@family(
+    0.001,
+    ("val_loss", "val_accuracy"),
+    TEXT
+    | SMOOTHING
+    | {"beta": Knob(logarithmic(0.01, 1.0), (0.1, 0.3), 5.0), "init_scale": fixed(1.0)},
+    **FINE_TUNING | {"batch": 4},
+)
+def preference_tuning(task: Task) -> Reports:
+    """Direct preference optimisation: one kind of text is preferred to another."""
+    count, held_out = 128 + task.pick(200, 600, 3000), 128
+    sources = task.rng.permutation([texts.PROSE, task.pick(*texts.CODE)])
+    parts = [texts.windows([source], count, task.rng) for source in sources]
+    pairs = np.stack([part[: min(map(len, parts))] for part in parts], 1)
+    labels = (task.rng.random(len(pairs)) < task.pick(0, 0.05, 0.15)).astype(int)
+
+    def likelihood(logits: Tensor, tokens: Tensor) -> Tensor:
+        wanted = tokens[..., 1:]
+        chances = logits.log_softmax(-1).view(*wanted.shape, -1)
+        return chances.gather(-1, wanted[..., None]).sum((-2, -1))
+
+    logits = pretrained.outputs_of(pretrained.language_base(), pairs[..., :-1])
+    reference = likelihood(logits, torch.from_numpy(pairs))
+    examples = Examples(task, held_out, pairs, reference, labels)
+    model = pretrained.language_model(task)
+
+    def rewards(tokens: Tensor, before: Tensor, preferred: Tensor) -> tuple[Tensor, Tensor]:
+        return task["beta"] * (likelihood(model(tokens[..., :-1]), tokens) - before), preferred
+
+    return task.train(
+        model,
+        lambda: task.loss(*rewards(*examples.batch())),
+        lambda: task.measure(*rewards(*examples.validation)),
+    )
+
+
+def _distil(task: Task, student: nn.Module, examples: Examples) -> Reports:
+    """An example is an input, the teacher's logits and a label."""
+    temperature, weight = task["temperature"], task["teacher_weight"].flatten()
+
+    def loss() -> Tensor:
+        inputs, taught, labels = examples.batch()
+        logits = student(inputs)
+        wanted = (taught.view_as(logits) / temperature).softmax(-1)
+        soft = -(wanted * (logits / temperature).log_softmax(-1)).sum(2).mean(1)
+        return task.loss(logits, labels).lerp(soft * temperature.flatten() ** 2, weight)
+
+    inputs, _, labels = examples.validation
+    return task.train(student, loss, lambda: task.measure(student(inputs), labels))
+
+
+@family(
+    0.02,
+    measures.TOKENS,
+    TRANSFORMER | DISTILLATION | {"width": fixed(12, 16, 24), "depth": fixed(1)},
+    batch=8,
+    optimisers=MOSTLY_ADAM,
+)
+def language_distillation(task: Task) -> Reports:
+    tokens = texts.windows([task.pick(*texts.PRETRAINING)], task.pick(250, 800, 3000), task.rng)
+    taught = pretrained.outputs_of(pretrained.language_base(), tokens[:, :-1])
+    examples = Examples(task, 64, tokens[:, :-1], taught.view(len(tokens), -1), tokens[:, 1:])
+    return _distil(task, TokenModel(task, VOCABULARY, CONTEXT), examples)
+
+
+@family(8e-3, measures.CLASSES, PERCEPTRON | DROPOUT | DISTILLATION, batch=16)
+def image_distillation(task: Task) -> Reports:
+    """A convolutional teacher that saw all the images, and a perceptron that sees some."""
+    pictures, labels, classes = images.draw_images(task.rng, (4000,))
+    teacher = pretrained.train_one(
+        pretrained.VISION,
+        300,
+        lambda one: (
+            images.ConvolutionalNetwork(one, classes),
+            Examples(one, images.HELD_OUT, pictures, labels),
+        ),
+    )
+    seen = slice(images.HELD_OUT + task.pick(400, 1500, 4000))
+    taught = pretrained.outputs_of(teacher, pictures[seen])
+    examples = Examples(task, images.HELD_OUT, pictures[seen], taught, labels[seen])
+    return _distil(task, Perceptron(task, images.PIXELS, classes), examples)
+
+
+@family(
+    4e-3,
+    measures.CLASSES,
+    pretrained.VISION_KNOBS | BACKBONE | DROPOUT | SMOOTHING | images.AUGMENTATION,
+    batch=8,
+    updates=300,
+    optimisers=(*MOSTLY_SGD, *MOSTLY_ADAM),
+    reports=(12, 35),
+    varied_lengths=1,
+    siblings=True,
+)
+def image_finetuning(task: Task) -> Reports:
+    *data, classes = images.draw_images(task.rng, (100, 300, 1000, 3000))
+    model = images.ConvolutionalNetwork(task, classes)
+    pretrained.copy_weights(pretrained.vision_backbone(), model.backbone)
+    shares = {"backbone": task["backbone_lr_ratio"]}
+    return task.fit(model, Examples(task, images.HELD_OUT, *data), shares=shares)
+
+
+@family(8e-3, measures.CLASSES, DROPOUT | SMOOTHING, batch=16, updates=400)
+def linear_probe(task: Task) -> Reports:
+    pictures, labels, classes = images.draw_images(task.rng, (150, 500, 3000))
+    features = pretrained.outputs_of(pretrained.vision_backbone(), pictures)
+    model = nn.Sequential(Dropout(task), linear(task, features.shape[1], classes, 0.3))
+    return task.fit(model, Examples(task, images.HELD_OUT, features / features.std(), labels))
+
+
+FAMILIES = [
+    text_finetuning,
+    domain_adaptation,
+    low_rank_adapters,
+    prompt_tuning,
+    preference_tuning,
+    language_distillation,
+    image_distillation,
+    image_finetuning,
+    linear_probe,
+]
