@@ -7,6 +7,7 @@ from dabo.training.collect.dense import (
     generative,
     graphs,
     language,
+    published,
     tabular,
     transfer,
     trees,
@@ -14,7 +15,7 @@ from dabo.training.collect.dense import (
 )
 
 _MODULES = (
-    *(language, transfer, vision, generative, tabular),
+    *(language, transfer, published, vision, generative, tabular),
     *(trees, forecasting, embeddings, graphs, control),
 )
 FAMILIES = [family for module in _MODULES for family in module.FAMILIES]

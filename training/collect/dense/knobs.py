@@ -78,9 +78,9 @@ def optimiser_knobs(optimisers: Sequence[str]) -> dict[str, Knob]:
 
 def rate_range(usual: float, rng: np.random.Generator) -> Domain:
     """The usual rate lies well inside it, near or past its top, or near or below its bottom."""
-    case = rng.choice(3, p=[0.6, 0.24, 0.16])
-    place = rng.uniform(*[(0.4, 0.8), (0.8, 1.15), (-0.15, 0.25)][case])
-    decades = rng.uniform(*[(1.5, 4.0), (1.3, 3.5), (1.0, 2.0)][case])
+    case = rng.choice(3, p=[0.6, 0.2, 0.2])
+    place = rng.uniform(*[(0.35, 0.75), (0.8, 1.1), (-0.15, 0.25)][case])
+    decades = rng.uniform(*[(1.5, 4.0), (1.2, 3.0), (1.0, 2.0)][case])
     low = usual * 10 ** (-place * decades)
     return logarithmic(_short(low, 1), _short(low * 10**decades, 1))
 

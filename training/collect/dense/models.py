@@ -96,6 +96,20 @@ class Embedding(nn.Module):
         )
 
 
+class LowRank(nn.Module):
+    """Adds a trained product of each run's `rank` to a frozen linear map."""
+
+    def __init__(self, task: Task, frozen: nn.Module, before: int, after: int) -> None:
+        super().__init__()
+        rank = task.most("rank")
+        self.frozen, self.scale = frozen, task["lora_alpha"] / task["rank"]
+        self.down = nn.Sequential(linear(task, before, rank), Masked(task, "rank"))
+        self.up = nn.Parameter(torch.zeros(task.runs, rank, after))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.baddbmm(self.frozen(inputs), self.down(inputs) * self.scale, self.up)
+
+
 class Perceptron(nn.Module):
     """With each run's `width`, `depth`, `activation`, `norm` and `dropout`."""
 

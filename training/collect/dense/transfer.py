@@ -16,7 +16,7 @@ from dabo.training.collect.dense.knobs import (
 )
 from dabo.training.collect.dense.models import (
     Dropout,
-    Masked,
+    LowRank,
     Perceptron,
     TokenModel,
     linear,
@@ -60,18 +60,6 @@ def domain_adaptation(task: Task) -> Reports:
     return task.fit(pretrained.language_model(task), examples)
 
 
-class LowRank(nn.Module):
-    def __init__(self, task: Task, frozen: CohortLinear) -> None:
-        super().__init__()
-        (_, before, after), rank = frozen.weight.shape, task.most("rank")
-        self.frozen, self.scale = frozen, task["lora_alpha"] / task["rank"]
-        self.down = nn.Sequential(linear(task, before, rank), Masked(task, "rank"))
-        self.up = nn.Parameter(torch.zeros(task.runs, rank, after))
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return torch.baddbmm(self.frozen(inputs), self.down(inputs) * self.scale, self.up)
-
-
 @family(
     6e-3,
     measures.TOKENS,
@@ -90,7 +78,7 @@ def low_rank_adapters(task: Task) -> Reports:
         for name in ("project", "feed.2" if everywhere else "merge"):
             frozen = block.get_submodule(name)
             assert isinstance(frozen, CohortLinear)
-            block.set_submodule(name, LowRank(task, frozen))
+            block.set_submodule(name, LowRank(task, frozen, *frozen.weight.shape[1:]))
     return task.fit(model, Examples(task, 64, tokens[:, :-1], tokens[:, 1:]))
 
 

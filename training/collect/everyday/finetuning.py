@@ -13,14 +13,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dabo.errors import DaboError
 from dabo.training.collect.descent import SupervisedTask
+from dabo.training.collect.encoders import MINILM, encode_texts, labelled_lines, load
 from dabo.training.collect.family import TrainRuns, WorkloadFamily
 from dabo.training.collect.layers import CohortLinear, dropout, per_run
 from dabo.training.collect.space import Config, choice, logarithmic, uniform
-from dabo.training.collect.text import docstrings, source_files
 
-MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 TRAINING, VALIDATION, TOKENS = 192, 160, 24
 TASKS = {
     "docstrings": (("asyncio", "email", "logging", "unittest"), 8),
@@ -66,42 +64,12 @@ class AdaptedLayer(nn.Module):
         return self.head(dropout(states, self.rates) if self.training else states)
 
 
-def encode(encoder: Any, tokens: Any) -> Tensor:
-    """What enters the last attention's projection at the first token: [texts, 2, width]."""
-    seen: list[Tensor] = []
-    projection = encoder.encoder.layer[-1].attention.output
-    with projection.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs)):
-        encoder(**tokens)
-    return torch.stack([states[:, 0] for states in seen], 1)
-
-
-def _lines(kind: str, package: str) -> list[str]:
-    if kind == "docstrings":
-        return sorted({text.splitlines()[0] for text in docstrings(package)})
-    lines = {line.strip() for source in source_files(package) for line in source.splitlines()}
-    opening = {"comments": "# ", "signatures": "def ", "code": "self."}[kind]
-    return sorted(line for line in lines if line.startswith(opening) and len(line) > 20)
-
-
 def _make_task(kind: str, rng: np.random.Generator) -> TrainRuns:
-    from transformers import AutoModel, AutoTokenizer
-
-    try:
-        tokenizer, encoder = AutoTokenizer.from_pretrained(MODEL), AutoModel.from_pretrained(MODEL)
-    except OSError as error:
-        reason = str(error).partition("\n")[0]
-        raise DaboError(f"the fine-tuning family cannot load {MODEL}: {reason}") from None
     packages, epochs = TASKS[kind]
-    lines = [(line, i) for i, package in enumerate(packages) for line in _lines(kind, package)]
-    chosen = [lines[row] for row in rng.permutation(len(lines))[: TRAINING + VALIDATION]]
-    texts, labels = zip(*chosen, strict=True)
-    tokens = tokenizer(
-        list(texts), padding=True, truncation=True, max_length=TOKENS, return_tensors="pt"
-    )
-    features = encode(encoder.eval().requires_grad_(False), tokens)
+    texts, labels = labelled_lines(kind, packages, TRAINING + VALIDATION, rng)
     return SupervisedTask(
-        partial(AdaptedLayer, layer=encoder.encoder.layer[-1], classes=len(packages)),
-        features,
+        partial(AdaptedLayer, layer=load(MINILM).encoder.layer[-1], classes=len(packages)),
+        encode_texts(texts, TOKENS),
         torch.tensor(labels),
         held_out=VALIDATION,
         examples_per_step=TRAINING,
