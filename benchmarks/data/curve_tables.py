@@ -29,7 +29,8 @@ def read_curve_table(path: Path) -> list[Table]:
             for config, curve, seconds in zip(runs["config"], runs["curve"], times, strict=True)
         ]
         tuning = task in suite.get("tuning_tasks", ())
-        tables.append(Table.of(str(task), mode, rows, space=suite.get("space", {}), tuning=tuning))
+        space = suite.get("spaces", {}).get(task, suite.get("space", {}))
+        tables.append(Table.of(str(task), mode, rows, space=space, tuning=tuning))
     return tables
 
 

@@ -54,7 +54,7 @@ def collect(
     if by_family and (problems or steps):
         raise DaboError(f"--suite {suite} takes --family and --tasks, not --problems or --steps")
     if not by_family and (family or tasks):
-        raise DaboError("--family and --tasks choose from the everyday suite: add --suite everyday")
+        raise DaboError("--family and --tasks choose from a suite: add --suite everyday or dense")
 
     from dabo.training.collect.catalogue import collect_problems
     from dabo.training.collect.suites import collect_suite

@@ -1,6 +1,7 @@
 import itertools
 import json
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +12,14 @@ from torch import nn
 
 from dabo.benchmarks.data.curve_tables import read_curve_table
 from dabo.benchmarks.suites import read_suites
-from dabo.training.collect.everyday import finetuning, suite
-from dabo.training.collect.descent import CohortOptimiser
-from dabo.training.collect.layers import CohortLinear
-from dabo.training.collect.schedules import learning_rates
-from dabo.training.collect.suites import FAMILIES
+from dabo.training.collect import encoders, suites
+from dabo.training.collect.everyday import finetuning
 from dabo.training.collect.everyday.transformer import CONTEXT, CharacterModel
+from dabo.training.collect.layers import CohortLinear
+from dabo.training.collect.optimiser import CohortOptimiser
+from dabo.training.collect.schedules import learning_rates
 from dabo.training.collect.space import sample_config
+from dabo.training.collect.suites import FAMILIES, SUITES
 from dabo.training.data.corpus import read_corpus
 
 CURVES = Path(__file__).parents[2] / "curves"
@@ -34,7 +36,12 @@ def first_steps(family, steps=2):
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(n, marks=[pytest.mark.slow] if n == "finetuning" else []) for n in FAMILIES],
+    [
+        pytest.param(
+            family.name, marks=[pytest.mark.slow] if family.needs == "transformers" else []
+        )
+        for family in (*SUITES["everyday"], SUITES["scaling"][0])
+    ],
 )
 def test_a_seed_fixes_a_familys_curves(name):
     family = first_steps(FAMILIES[name])
@@ -46,19 +53,31 @@ def test_a_seed_fixes_a_familys_curves(name):
     assert not first["config"].equals(other["config"])
 
 
-@pytest.mark.parametrize("momentum", [{}, {"momentum": 0.8}], ids=["adamw", "sgd"])
-def test_a_run_in_a_cohort_trains_as_under_torch_though_its_neighbour_diverges(momentum):
+TORCH = {
+    "adamw": torch.optim.AdamW,
+    "adam": torch.optim.Adam,
+    "sgd": partial(torch.optim.SGD, momentum=0.8),
+    "rmsprop": torch.optim.RMSprop,
+    "adagrad": torch.optim.Adagrad,
+}
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+@pytest.mark.parametrize("name", TORCH)
+def test_a_run_in_a_cohort_trains_as_under_torch_though_its_neighbour_diverges(name, batch):
     torch.manual_seed(0)
-    cohort, alone, inputs = CohortLinear(2, 3, 2), nn.Linear(3, 2), torch.randn(5, 3)
+    cohort, alone, inputs = CohortLinear(2, 3, 2), nn.Linear(3, 2), torch.randn(6, 3)
     alone.load_state_dict({"weight": cohort.weight[0].T, "bias": cohort.bias[0, 0]})
-    ours = CohortOptimiser(cohort, [momentum | {"weight_decay": decay} for decay in (0.1, 0.0)])
-    kind = torch.optim.SGD if momentum else torch.optim.AdamW
-    theirs = kind(alone.parameters(), lr=0.05, weight_decay=0.1, **momentum)
-    for _ in range(5):
-        losses = cohort(inputs.expand(2, -1, -1)).square().mean((1, 2))
-        ours.step(losses, torch.tensor([[0.05], [torch.inf]]))
+    own = {"optimizer": name, "momentum": 0.8, "weight_decay": 0.1, "batch_size": batch}
+    configs = [own | {"gradient_clip": 1.0}, {"optimizer": "lion", "gradient_clip": 9.0}]
+    ours = CohortOptimiser(cohort, configs, np.tile([0.05, np.nan], (6, 1)))
+    for example in inputs:
+        ours.step(cohort(example.expand(2, 1, -1)).square().mean((1, 2)))
+    theirs = TORCH[name](alone.parameters(), lr=0.05, weight_decay=0.1)
+    for examples in inputs.split(batch):
         theirs.zero_grad()
-        alone(inputs).square().mean().backward()
+        alone(examples).square().mean().backward()
+        nn.utils.clip_grad_norm_(alone.parameters(), 1.0)
         theirs.step()
     torch.testing.assert_close(cohort.weight[0].T, alone.weight)
     assert cohort.weight[1].isnan().all()
@@ -98,13 +117,13 @@ def test_a_run_is_as_long_as_its_epochs():
 
 @pytest.mark.slow
 def test_fine_tuning_starts_from_the_pretrained_model():
-    transformers = pytest.importorskip("transformers")
-    encoder = transformers.AutoModel.from_pretrained(finetuning.MODEL).requires_grad_(False)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(finetuning.MODEL)
-    tokens = tokenizer(["Close the loop.", "Parse a header"], padding=True, return_tensors="pt")
+    pytest.importorskip("transformers")
+    encoder, texts = encoders.load(encoders.MINILM), ["Close the loop.", "Parse a header"]
+    tokenizer = encoders.load(encoders.MINILM, "AutoTokenizer")
+    tokens = tokenizer(texts, padding=True, return_tensors="pt")
     model = finetuning.AdaptedLayer([{"rank": 2, "dropout": 0}], encoder.encoder.layer[-1], 2)
     model.head = nn.Identity()
-    ours = model.eval()(finetuning.encode(encoder, tokens)[None])[0]
+    ours = model.eval()(encoders.encode_texts(texts, 24)[None])[0]
     torch.testing.assert_close(ours, encoder(**tokens).last_hidden_state[:, 0])
 
 
@@ -124,7 +143,7 @@ def test_a_recording_resumes_and_training_sees_only_its_tuning_tasks(dabo, tmp_p
 
 
 def test_bad_options_are_refused_before_anything_is_written(dabo, tmp_path, monkeypatch):
-    monkeypatch.setattr(suite, "find_spec", lambda name: None)
+    monkeypatch.setattr(suites, "find_spec", lambda name: None)
     out = ("--out", tmp_path / "curves")
     assert "no family 'trees'" in dabo(*EVERYDAY, *out, "--family=trees")
     assert "dabo-tune[collect]" in dabo(*EVERYDAY, *out, "--family=boosting")

@@ -59,7 +59,8 @@ def collect_suite(
 
 
 def write_tables(out: Path, families: Sequence[Family], seed: int) -> dict[str, float]:
-    entries, runs = {}, {}
+    entries = {}
+    runs: dict[str, int] = {}
     for family in families:
         parts = [path for path in _part_paths(out, family) if path.exists()]
         if kept := write_family(out, family, parts):

@@ -16,6 +16,7 @@ from dabo.training.collect.dense.quality import learns
 from dabo.training.collect.dense.task import Reports, Task
 from dabo.training.collect.family import WorkloadFamily
 from dabo.training.collect.space import Config, Domain, choice
+from dabo.training.devices import best_device
 
 TASKS, HELD_OUT_TASKS = 14, 10
 REPORTING = range(2, TASKS, 5)
@@ -95,7 +96,7 @@ class DenseFamily:
         plan, name = self.plan(number, seed), self.tasks[number]
 
         def train(configs: Sequence[Config]) -> Iterator[np.ndarray]:
-            with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
+            with best_device():
                 whole = [plan.constants | config for config in configs]
                 task = Task(whole, plan.metric, plan.examples, self._rng(seed, plan.data, "data"))
                 yield from torch.stack(list(self.train(task))).cpu().numpy()
@@ -117,7 +118,7 @@ class DenseFamily:
             "held_out": self.held_out,
             "tuning_tasks": [task for task in self.tuning_tasks if task in kept],
             "spaces": {task: plan.space for task, plan in plans.items()},
-            "constants": {task: plan.constants for task, plan in plans.items()},
+            "constants": {task: plan.constants | plan.shown for task, plan in plans.items()},
             "siblings": [group] if len(group) > 1 else [],
             "size_pairs": [[names[number] for number in pair] for pair in pairs],
         }

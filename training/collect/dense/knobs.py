@@ -63,7 +63,7 @@ _OPTIMISER_KNOBS = {
 
 
 def pick(options: Sequence[Any], rng: np.random.Generator) -> Any:
-    return options[rng.integers(len(options))]
+    return options[int(rng.integers(len(options)))]
 
 
 def optimiser_knobs(optimisers: Sequence[str]) -> dict[str, Knob]:

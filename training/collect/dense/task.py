@@ -15,7 +15,7 @@ from dabo.training.collect.space import Config
 
 Reports = Iterator[Tensor]
 """Every run's value after each step."""
-DEFAULTS = {
+DEFAULTS: Config = {
     "init_scale": 1.0,
     "dropout": 0.0,
     "label_smoothing": 0.0,
