@@ -152,20 +152,21 @@ def knowledge_graph(task: Task) -> Reports:
     0.015,
     (*measures.RANKS, "val_loss"),
     TRANSFORMER | SMOOTHING,
-    batch=12,
-    updates=400,
+    batch=6,
+    updates=280,
     optimisers=MOSTLY_ADAM,
+    reports=(15, 35),
 )
 def next_item(task: Task) -> Reports:
     """A transformer predicts a session's next item, which the last two make likely."""
-    items, count = 64, 128 + task.pick(150, 600, 5000)
+    items, count = 64, 64 + task.pick(150, 600, 5000)
     last, earlier = (task.rng.uniform(1, 2.5) * _tastes(task, items, items) for _ in range(2))
     chosen = list(task.rng.integers(items, size=(2, count)))
     for _ in range(7):
         logits = last[chosen[-1]] + earlier[chosen[-2]] / 2
         chosen.append((logits + task.rng.gumbel(size=logits.shape)).argmax(1))
     sessions = np.stack(chosen, 1)
-    examples = Examples(task, 128, sessions[:, :-1], sessions[:, 1:])
+    examples = Examples(task, 64, sessions[:, :-1], sessions[:, 1:])
     return task.fit(TokenModel(task, items, context=8), examples)
 
 
@@ -187,11 +188,12 @@ class DeepFactorisationMachine(nn.Module):
     0.01,
     ("val_auc", "val_loss"),
     PERCEPTRON | DROPOUT | {"embedding_size": Knob(logarithmic(2, 12), (4, 8), 3.0)},
-    batch=48,
-    updates=400,
+    batch=32,
+    updates=280,
     optimisers=SPARSE,
     varied_lengths=0.5,
     held_out=True,
+    reports=(15, 35),
 )
 def click_prediction(task: Task) -> Reports:
     fields, values, count = task.pick(4, 6), task.pick(15, 40), 1000 + task.pick(2000, 6000, 30_000)
@@ -201,7 +203,7 @@ def click_prediction(task: Task) -> Reports:
     for field in range(fields - 1):
         logits += 0.7 * _tastes(task, values, values)[rows[:, field], rows[:, field + 1]]
     clicks = task.rng.random(count) < expit(logits)
-    examples = Examples(task, 1000, rows + values * np.arange(fields), clicks)
+    examples = Examples(task, 600, rows + values * np.arange(fields), clicks)
     return task.fit(DeepFactorisationMachine(task, fields, values), examples)
 
 

@@ -132,7 +132,9 @@ class DenseFamily:
         if self.batch:
             sizes = choice(*(self.batch * 2**doublings for doublings in range(4)))
             knobs["batch_size"] = Knob(sizes, (self.batch,), 1.5)
-        fewest, most = pick([self.reports] * 5 + [(8, 19), (self.reports[1], 100)], rng)
+        fewest, most = pick(
+            [self.reports] * 5 + [(8, 19), (self.reports[1], 2 * self.reports[1])], rng
+        )
         steps = int(rng.integers(fewest, most + 1))
         updates = self.updates * 2 ** rng.uniform(-0.8, 0.7)
         if rng.random() < self.varied_lengths:

@@ -72,10 +72,11 @@ def window_forecasting(task: Task) -> Reports:
     6e-3,
     measures.NUMBERS,
     TRANSFORMER,
-    batch=16,
-    updates=400,
+    batch=8,
+    updates=300,
     optimisers=MOSTLY_ADAM,
-    widths=(8, 40),
+    widths=(8, 24),
+    reports=(15, 35),
 )
 def patch_forecasting(task: Task) -> Reports:
     return task.fit(patch_transformer(task, 4, WINDOW // 4, HORIZON), _examples(task))
@@ -84,12 +85,13 @@ def patch_forecasting(task: Task) -> Reports:
 @family(
     0.015,
     measures.NUMBERS,
-    DROPOUT | {"width": Knob(logarithmic(4, 32), (12, 24), 2.0)},
-    batch=16,
-    updates=400,
+    DROPOUT | {"width": Knob(logarithmic(3, 20), (8, 12), 2.0)},
+    batch=8,
+    updates=300,
     siblings=True,
-    widths=(6, 32),
+    widths=(4, 20),
     held_out=True,
+    reports=(20, 40),
 )
 def recurrent_forecasting(task: Task) -> Reports:
     model = nn.Sequential(

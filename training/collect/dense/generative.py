@@ -16,7 +16,7 @@ from dabo.training.collect.dense.task import Examples, Reports, Task, tensor
 from dabo.training.collect.layers import squared_error
 from dabo.training.collect.space import logarithmic, uniform
 
-WIDE = PERCEPTRON | {"width": Knob(logarithmic(8, 64), (32, 48), 1.5)}
+WIDE = PERCEPTRON | {"width": Knob(logarithmic(6, 32), (16, 24), 1.5)}
 
 
 def _points(task: Task, count: int, dimensions: int) -> np.ndarray:
@@ -39,11 +39,11 @@ def _points(task: Task, count: int, dimensions: int) -> np.ndarray:
         "ema_rate": Knob(logarithmic(3e-3, 0.5), (0.0, 0.01, 0.03), 2.0),
         "noise_shift": Knob(uniform(-2.0, 2.0), (0.0,), 2.0),
     },
-    batch=32,
-    updates=600,
+    batch=24,
+    updates=400,
     optimisers=MOSTLY_ADAM,
     siblings=True,
-    widths=(16, 64),
+    widths=(8, 32),
 )
 def diffusion(task: Task) -> Reports:
     """Predicts the noise in a point. `noise_shift` moves the levels that training draws."""
@@ -69,7 +69,8 @@ def diffusion(task: Task) -> Reports:
     0.01,
     ("val_mse", "val_psnr", "val_mae"),
     WIDE | DROPOUT | {"mask_rate": Knob(uniform(0.05, 0.9), (0.3, 0.5, 0.75), 4.0)},
-    batch=16,
+    batch=8,
+    updates=300,
 )
 def masked_autoencoder(task: Task) -> Reports:
     examples = Examples(task, 128, images.draw_images(task.rng)[0])
@@ -92,8 +93,10 @@ def masked_autoencoder(task: Task) -> Reports:
         "latent_size": Knob(logarithmic(2, 16), (4, 8), 3.0),
         "kl_weight": Knob(logarithmic(0.03, 8.0), (1.0,), 3.0),
     },
-    batch=16,
+    batch=8,
     optimisers=(*MOSTLY_ADAM, "rmsprop", "adagrad"),
+    updates=280,
+    reports=(15, 35),
 )
 def variational_autoencoder(task: Task) -> Reports:
     pictures, _ = images.glyphs(task.pick(5, 20), 128 + task.pick(150, 600, 5000), task.rng)

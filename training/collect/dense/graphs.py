@@ -20,7 +20,7 @@ from dabo.training.collect.dense.models import (
 from dabo.training.collect.dense.task import Examples, Reports, Task, tensor
 from dabo.training.collect.space import logarithmic, uniform
 
-WIDTH = {"width": Knob(logarithmic(4, 32), (16, 24), 2.0)}
+WIDTH = {"width": Knob(logarithmic(4, 24), (8, 16), 2.0)}
 ATOMS, ELEMENTS = 8, 4
 
 
@@ -39,12 +39,12 @@ def _edges(chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         "dropout": Knob(uniform(0.0, 0.85), (0.2, 0.5), 3.0),
         "self_weight": Knob(uniform(0.0, 0.9), (0.0, 0.1), 2.0),
     },
-    updates=130,
+    updates=90,
     siblings=True,
 )
 def node_classification(task: Task) -> Reports:
     """A graph convolutional network on communities, with few labels and no minibatches."""
-    rng, nodes, classes, width = task.rng, 384, task.pick(3, 5, 7), task.most("width")
+    rng, nodes, classes, width = task.rng, 256, task.pick(3, 5, 7), task.most("width")
     communities, degree = rng.integers(classes, size=nodes), rng.uniform(3, 10)
     affinity = np.where(communities[:, None] == communities, rng.uniform(1, 3) * classes, 1)
     edges = _edges(affinity * degree / affinity.sum(1).mean(), rng) + np.eye(nodes)
@@ -88,15 +88,16 @@ class MessagePassing(nn.Module):
     0.01,
     measures.NUMBERS,
     WIDTH | ACTIVATION | DROPOUT | {"depth": Knob(uniform(1, 3), (2, 3), 2.0)},
-    batch=12,
-    updates=400,
+    batch=8,
+    updates=260,
     varied_lengths=1,
     siblings=True,
     held_out=True,
+    reports=(15, 35),
 )
 def graph_regression(task: Task) -> Reports:
     """A property of small molecule-like graphs, which each atom's surroundings add up to."""
-    rng, count = task.rng, 192 + task.pick(200, 800, 5000)
+    rng, count = task.rng, 96 + task.pick(200, 800, 5000)
     elements = rng.integers(ELEMENTS, size=(count, ATOMS))
     bonds = _edges(np.full((count, ATOMS, ATOMS), rng.uniform(0.2, 0.4)), rng)
     states = rng.normal(size=(ELEMENTS, 6))[elements]
@@ -104,7 +105,7 @@ def graph_regression(task: Task) -> Reports:
         states = np.tanh(states + bonds @ states @ rng.normal(0, 0.4, (6, 6)))
     targets = scale(states.sum(1) @ rng.normal(size=(6, 1)))
     targets += rng.normal(0, task.pick(0.02, 0.1, 0.3), targets.shape)
-    return task.fit(MessagePassing(task), Examples(task, 192, elements, bonds, targets))
+    return task.fit(MessagePassing(task), Examples(task, 96, elements, bonds, targets))
 
 
 FAMILIES = [node_classification, graph_regression]

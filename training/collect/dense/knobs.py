@@ -44,8 +44,8 @@ PERCEPTRON = ACTIVATION | {
     "depth": Knob(uniform(1, 3), (1, 2, 2)),
 }
 TRANSFORMER = {
-    "width": fixed(16, 24, 32),
-    "depth": Knob(uniform(1, 2), (1, 1, 2), 0.4),
+    "width": fixed(8, 16, 16),
+    "depth": Knob(uniform(1, 2), (1,), 0.2),
     "dropout": Knob(uniform(0.0, 0.5), (0.0, 0.0, 0.1), 1.5),
     "activation": Knob(choice("relu", "gelu", "silu"), ("relu", "gelu"), 0.2),
     "norm_first": fixed(True, True, False),

@@ -27,14 +27,16 @@ WIDTH = {"width": Knob(logarithmic(6, 40), (16, 24, 32))}
     0.015,
     measures.TOKENS,
     TRANSFORMER | SMOOTHING,
-    batch=8,
+    batch=4,
     optimisers=MOSTLY_ADAM,
     siblings=True,
-    widths=(12, 48),
+    widths=(8, 24),
+    updates=280,
+    reports=(15, 35),
 )
 def language_model(task: Task) -> Reports:
     tokens = texts.draw_windows(task.rng, (400, 1500, 20_000, 20_000))
-    examples = Examples(task, 64, tokens[:, :-1], tokens[:, 1:])
+    examples = Examples(task, 32, tokens[:, :-1], tokens[:, 1:])
     return task.fit(TokenModel(task, VOCABULARY, CONTEXT), examples)
 
 
@@ -42,12 +44,13 @@ def language_model(task: Task) -> Reports:
     0.01,
     measures.TOKENS,
     TRANSFORMER | {"mask_rate": Knob(uniform(0.05, 0.7), (0.15, 0.3), 2.0)},
-    batch=12,
-    updates=600,
+    batch=6,
+    updates=350,
     optimisers=MOSTLY_ADAM,
+    reports=(15, 35),
 )
 def masked_language_model(task: Task) -> Reports:
-    examples = Examples(task, 128, texts.draw_windows(task.rng, (1000, 20_000))[:, :CONTEXT])
+    examples = Examples(task, 64, texts.draw_windows(task.rng, (1000, 20_000))[:, :CONTEXT])
     model = TokenModel(task, VOCABULARY, CONTEXT, causal=False)
 
     def loss() -> Tensor:
@@ -66,7 +69,15 @@ def masked_language_model(task: Task) -> Reports:
     return task.train(model, loss, validate)
 
 
-@family(0.025, measures.TOKENS, WIDTH | DROPOUT, batch=8, updates=350, widths=(10, 48))
+@family(
+    0.025,
+    measures.TOKENS,
+    DROPOUT | {"width": Knob(logarithmic(4, 24), (12, 16))},
+    batch=4,
+    updates=250,
+    widths=(6, 24),
+    reports=(15, 35),
+)
 def recurrent_language_model(task: Task) -> Reports:
     tokens = texts.draw_windows(task.rng, (300, 1000, 20_000))[:, :13]
     model = nn.Sequential(
@@ -75,15 +86,17 @@ def recurrent_language_model(task: Task) -> Reports:
         Dropout(task),
         linear(task, task.most("width"), VOCABULARY),
     )
-    return task.fit(model, Examples(task, 96, tokens[:, :-1], tokens[:, 1:]))
+    return task.fit(model, Examples(task, 48, tokens[:, :-1], tokens[:, 1:]))
 
 
 @family(
     0.014,
     ("val_loss", "val_accuracy", "val_error"),
     TRANSFORMER | SMOOTHING,
-    batch=16,
+    batch=8,
     optimisers=MOSTLY_ADAM,
+    updates=350,
+    reports=(15, 35),
 )
 def transduction(task: Task) -> Reports:
     """Sequence to sequence, where a rule is found after a plateau."""
@@ -97,7 +110,7 @@ def transduction(task: Task) -> Reports:
         (inputs[..., None] < inputs[:, None]).sum(1),
     )
     model = TokenModel(task, symbols, length, causal=False)
-    return task.fit(model, Examples(task, 128, inputs, targets))
+    return task.fit(model, Examples(task, 64, inputs, targets))
 
 
 @family(0.05, measures.CLASSES, WIDTH | DROPOUT | SMOOTHING, batch=16, updates=400, siblings=True)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -49,7 +50,19 @@ class Switch(nn.Module):
 
 
 def activation(task: Task) -> nn.Module:
-    return Switch(task, "activation", ACTIVATIONS)
+    """Unlike a `Switch`, it computes each function only for the runs that use it."""
+    names = np.array([config["activation"] for config in task.configs])
+    used, counts = np.unique(names, return_counts=True)
+    if len(used) == 1:
+        return Apply(ACTIVATIONS[used[0]])
+    order = torch.as_tensor(names.argsort())
+    back = order.argsort()
+
+    def apply(inputs: Tensor) -> Tensor:
+        groups = zip(used, inputs.index_select(0, order).split(counts.tolist()), strict=True)
+        return torch.cat([ACTIVATIONS[name](own) for name, own in groups]).index_select(0, back)
+
+    return Apply(apply)
 
 
 class Dropout(nn.Module):

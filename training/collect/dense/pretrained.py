@@ -13,7 +13,7 @@ from dabo.training.collect.dense.models import TokenModel
 from dabo.training.collect.dense.task import Examples, Task
 from dabo.training.collect.space import Config
 
-LANGUAGE = {"width": 32, "depth": 2, "activation": "gelu"}
+LANGUAGE = {"width": 24, "depth": 1, "activation": "gelu"}
 VISION = {"width": 8}
 LANGUAGE_KNOBS = {name: fixed(value) for name, value in LANGUAGE.items()}
 VISION_KNOBS = {name: fixed(value) for name, value in VISION.items()}

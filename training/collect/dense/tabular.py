@@ -38,7 +38,8 @@ INPUT_DROPOUT = {"input_dropout": Knob(uniform(0.0, 0.4), (0.0,), 0.7)}
     batch=16,
     optimisers=(*MOSTLY_SGD, "adam", "adamw"),
     siblings=True,
-    widths=(8, 64),
+    widths=(8, 48),
+    updates=350,
 )
 def tabular_classifier(task: Task) -> Reports:
     classes = task.pick(2, 2, 3, 5, 10)
@@ -72,13 +73,15 @@ def tabular_regressor(task: Task) -> Reports:
     measures.CLASSES,
     DROPOUT
     | {
-        "width": Knob(logarithmic(3, 64), (32,), 30.0),
-        "depth": Knob(uniform(1, 6), (3,), 30.0),
+        "width": Knob(logarithmic(3, 32), (16,), 30.0),
+        "depth": Knob(uniform(1, 5), (3,), 30.0),
         "activation": ACTIVATION["activation"]._replace(weight=12.0),
         "norm": NORM["norm"]._replace(weight=12.0),
     },
-    batch=24,
+    batch=16,
     siblings=True,
+    updates=300,
+    reports=(15, 35),
 )
 def architecture_search(task: Task) -> Reports:
     classes = task.pick(3, 5, 10)
@@ -100,9 +103,10 @@ class ColumnTokens(nn.Module):
     8e-3,
     ("val_auc", "val_loss", "val_accuracy"),
     TRANSFORMER | SMOOTHING | {"width": fixed(8, 16)},
-    batch=16,
-    updates=400,
+    batch=8,
+    updates=280,
     optimisers=MOSTLY_ADAM,
+    reports=(15, 35),
 )
 def tabular_transformer(task: Task) -> Reports:
     inputs, labels = tables.draw_classes(task.rng, 2, most=10)
@@ -113,7 +117,7 @@ def tabular_transformer(task: Task) -> Reports:
         pooled(columns),
         linear(task, task.most("width"), 2),
     )
-    return task.fit(model, Examples(task, HELD_OUT, inputs, labels))
+    return task.fit(model, Examples(task, HELD_OUT // 2, inputs, labels))
 
 
 @family(

@@ -33,7 +33,7 @@ DISTILLATION = {
     "temperature": Knob(logarithmic(0.5, 10.0), (1.0, 2.0, 4.0), 3.0),
     "teacher_weight": Knob(uniform(0.0, 1.0), (0.5, 0.9), 3.0),
 }
-FINE_TUNING = {"optimisers": MOSTLY_ADAM, "reports": (10, 30), "batch": 8, "updates": 250}
+FINE_TUNING = {"optimisers": MOSTLY_ADAM, "reports": (10, 22), "batch": 4, "updates": 150}
 
 
 def _classifier(task: Task, body: nn.Module, classes: int) -> nn.Module:
@@ -45,18 +45,24 @@ def _body(model: TokenModel) -> nn.Sequential:
     return nn.Sequential(*list(model)[:-1])
 
 
-@family(4e-3, measures.CLASSES, TEXT | BACKBONE | SMOOTHING, varied_lengths=1, **FINE_TUNING)
+@family(
+    4e-3,
+    measures.CLASSES,
+    TEXT | BACKBONE | SMOOTHING,
+    varied_lengths=1,
+    **FINE_TUNING | {"batch": 8},
+)
 def text_finetuning(task: Task) -> Reports:
-    *data, classes = texts.draw_labelled(200 + task.pick(300, 1000, 4000), task.rng)
+    *data, classes = texts.draw_labelled(96 + task.pick(300, 1000, 4000), task.rng)
     model = _classifier(task, _body(pretrained.language_model(task)), classes)
-    return task.fit(model, Examples(task, 200, *data), shares={"0.": task["backbone_lr_ratio"]})
+    return task.fit(model, Examples(task, 96, *data), shares={"0.": task["backbone_lr_ratio"]})
 
 
 @family(2e-3, measures.TOKENS, TEXT | {"init_scale": fixed(1.0)}, siblings=True, **FINE_TUNING)
 def domain_adaptation(task: Task) -> Reports:
     """All of the language model, on a little text of another kind."""
     tokens = texts.draw_windows(task.rng, (200, 400, 1000, 5000))
-    examples = Examples(task, 64, tokens[:, :-1], tokens[:, 1:])
+    examples = Examples(task, 32, tokens[:, :-1], tokens[:, 1:])
     return task.fit(pretrained.language_model(task), examples)
 
 
@@ -79,7 +85,7 @@ def low_rank_adapters(task: Task) -> Reports:
             frozen = block.get_submodule(name)
             assert isinstance(frozen, CohortLinear)
             block.set_submodule(name, LowRank(task, frozen, *frozen.weight.shape[1:]))
-    return task.fit(model, Examples(task, 64, tokens[:, :-1], tokens[:, 1:]))
+    return task.fit(model, Examples(task, 32, tokens[:, :-1], tokens[:, 1:]))
 
 
 class Prompted(nn.Module):
@@ -98,16 +104,16 @@ class Prompted(nn.Module):
 
 
 @family(
-    0.04,
-    measures.CLASSES,
-    TEXT | SMOOTHING | {"prompt_length": Knob(uniform(1, 8), (2, 4), 3.0)},
+    0.03,
+    ("val_loss", "val_loss", "val_accuracy"),
+    TEXT | SMOOTHING | {"prompt_length": Knob(uniform(1, 6), (2, 3), 3.0)},
     held_out=True,
     siblings=True,
-    **FINE_TUNING,
+    **FINE_TUNING | {"batch": 8},
 )
 def prompt_tuning(task: Task) -> Reports:
-    *data, classes = texts.draw_labelled(256 + task.pick(300, 1000, 4000), task.rng)
-    return task.fit(_classifier(task, Prompted(task), classes), Examples(task, 256, *data))
+    *data, classes = texts.draw_labelled(96 + task.pick(300, 1000, 4000), task.rng)
+    return task.fit(_classifier(task, Prompted(task), classes), Examples(task, 96, *data))
 
 
 @family(
@@ -116,15 +122,17 @@ def prompt_tuning(task: Task) -> Reports:
     TEXT
     | SMOOTHING
     | {"beta": Knob(logarithmic(0.01, 1.0), (0.1, 0.3), 5.0), "init_scale": fixed(1.0)},
-    **FINE_TUNING | {"batch": 4},
+    **FINE_TUNING | {"batch": 2},
 )
 def preference_tuning(task: Task) -> Reports:
     """Direct preference optimisation: one kind of text is preferred to another."""
-    count, held_out = 128 + task.pick(200, 600, 3000), 128
+    count, held_out = 48 + task.pick(100, 400, 1500), 48
     sources = task.rng.permutation([texts.PROSE, task.pick(*texts.CODE)])
     parts = [texts.windows([source], count, task.rng) for source in sources]
     pairs = np.stack([part[: min(map(len, parts))] for part in parts], 1)
-    labels = (task.rng.random(len(pairs)) < task.pick(0, 0.05, 0.15)).astype(int)
+    swapped = task.rng.random(len(pairs)) < 0.5  # or a tie would always count as right
+    pairs[swapped] = pairs[swapped, ::-1]
+    labels = (swapped ^ (task.rng.random(len(pairs)) < task.pick(0, 0.05, 0.15))).astype(int)
 
     def likelihood(logits: Tensor, tokens: Tensor) -> Tensor:
         wanted = tokens[..., 1:]
@@ -164,18 +172,20 @@ def _distil(task: Task, student: nn.Module, examples: Examples) -> Reports:
 @family(
     0.02,
     measures.TOKENS,
-    TRANSFORMER | DISTILLATION | {"width": fixed(12, 16, 24), "depth": fixed(1)},
-    batch=8,
+    TRANSFORMER | DISTILLATION | {"width": fixed(8, 12, 16), "depth": fixed(1)},
+    batch=4,
     optimisers=MOSTLY_ADAM,
+    updates=250,
+    reports=(15, 35),
 )
 def language_distillation(task: Task) -> Reports:
     tokens = texts.windows([task.pick(*texts.PRETRAINING)], task.pick(250, 800, 3000), task.rng)
     taught = pretrained.outputs_of(pretrained.language_base(), tokens[:, :-1])
-    examples = Examples(task, 64, tokens[:, :-1], taught.view(len(tokens), -1), tokens[:, 1:])
+    examples = Examples(task, 32, tokens[:, :-1], taught.view(len(tokens), -1), tokens[:, 1:])
     return _distil(task, TokenModel(task, VOCABULARY, CONTEXT), examples)
 
 
-@family(8e-3, measures.CLASSES, PERCEPTRON | DROPOUT | DISTILLATION, batch=16)
+@family(8e-3, measures.CLASSES, PERCEPTRON | DROPOUT | DISTILLATION, batch=16, updates=300)
 def image_distillation(task: Task) -> Reports:
     """A convolutional teacher that saw all the images, and a perceptron that sees some."""
     pictures, labels, classes = images.draw_images(task.rng, (4000,))
@@ -198,9 +208,9 @@ def image_distillation(task: Task) -> Reports:
     measures.CLASSES,
     pretrained.VISION_KNOBS | BACKBONE | DROPOUT | SMOOTHING | images.AUGMENTATION,
     batch=8,
-    updates=300,
+    updates=160,
     optimisers=(*MOSTLY_SGD, *MOSTLY_ADAM),
-    reports=(12, 35),
+    reports=(10, 22),
     varied_lengths=1,
     siblings=True,
 )
@@ -209,7 +219,7 @@ def image_finetuning(task: Task) -> Reports:
     model = images.ConvolutionalNetwork(task, classes)
     pretrained.copy_weights(pretrained.vision_backbone(), model.backbone)
     shares = {"backbone": task["backbone_lr_ratio"]}
-    return task.fit(model, Examples(task, images.HELD_OUT, *data), shares=shares)
+    return task.fit(model, images.examples(task, *data), shares=shares)
 
 
 @family(8e-3, measures.CLASSES, DROPOUT | SMOOTHING, batch=16, updates=400)

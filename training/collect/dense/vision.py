@@ -39,33 +39,35 @@ PATCH, PATCHES = 4, 9
 @family(
     0.012,
     measures.CLASSES,
-    REGULARISERS | {"width": fixed(4, 6, 8)},
-    batch=16,
-    updates=400,
+    REGULARISERS | {"width": fixed(3, 4, 6)},
+    batch=8,
+    updates=280,
     optimisers=MOSTLY_SGD,
     siblings=True,
-    widths=(3, 12),
+    widths=(2, 8),
+    reports=(15, 35),
 )
 def convolutional_network(task: Task) -> Reports:
     *data, classes = images.draw_images(task.rng)
-    return task.fit(images.ConvolutionalNetwork(task, classes), Examples(task, HELD_OUT, *data))
+    return task.fit(images.ConvolutionalNetwork(task, classes), images.examples(task, *data))
 
 
 @family(
     8e-3,
     measures.CLASSES,
     REGULARISERS | TRANSFORMER,
-    batch=16,
-    updates=400,
+    batch=8,
+    updates=200,
     optimisers=MOSTLY_ADAM,
     varied_lengths=1,
-    widths=(12, 40),
+    widths=(8, 24),
+    reports=(12, 28),
 )
 def vision_transformer(task: Task) -> Reports:
     *data, classes = images.draw_images(task.rng)
     body = patch_transformer(task, PATCHES, PATCH**2, classes)
     model = nn.Sequential(Augment(task), images.as_patches(PATCH), body)
-    return task.fit(model, Examples(task, HELD_OUT, *data))
+    return task.fit(model, images.examples(task, *data))
 
 
 class MixerBlock(nn.Module):
@@ -88,12 +90,13 @@ class MixerBlock(nn.Module):
 @family(
     0.012,
     measures.CLASSES,
-    REGULARISERS | ACTIVATION | {"width": fixed(16, 24), "depth": TRANSFORMER["depth"]},
-    batch=16,
-    updates=400,
+    REGULARISERS | ACTIVATION | {"width": fixed(12, 16), "depth": TRANSFORMER["depth"]},
+    batch=8,
+    updates=220,
     varied_lengths=1,
-    widths=(10, 40),
+    widths=(8, 24),
     held_out=True,
+    reports=(12, 28),
 )
 def mixer(task: Task) -> Reports:
     *data, classes = images.draw_images(task.rng)
@@ -108,19 +111,20 @@ def mixer(task: Task) -> Reports:
         pooled(PATCHES),
         linear(task, width, classes),
     )
-    return task.fit(model, Examples(task, HELD_OUT, *data))
+    return task.fit(model, images.examples(task, *data))
 
 
 @family(
     0.015,
     ("val_dice", "val_dice", "val_loss"),
     {"width": fixed(4, 6), "dice_weight": Knob(uniform(0.0, 1.0), (0.0, 0.5), 2.0)} | DROPOUT,
-    batch=4,
-    updates=300,
+    batch=2,
+    updates=200,
+    reports=(15, 35),
 )
 def segmentation(task: Task) -> Reports:
     """Finds a letter's strokes on a background of blotches and noise."""
-    ink, _ = images.glyphs(64, 48 + task.pick(12, 50, 1000), task.rng)
+    ink, _ = images.glyphs(64, 24 + task.pick(12, 50, 1000), task.rng)
     blotches = np.kron(task.rng.normal(size=(len(ink), 3, 3)), np.ones((4, 4))).reshape(ink.shape)
     noise = task.rng.normal(0, task.rng.uniform(0.1, 0.8), ink.shape)
     pictures = 2 * ink + task.rng.uniform(0.2, 1) * blotches + noise
@@ -140,13 +144,13 @@ def segmentation(task: Task) -> Reports:
         overlap = 2 * (said * true).sum(1) / ((said + true).sum(1) + 1)
         return task.loss(logits, labels).lerp(1 - overlap, task["dice_weight"].flatten())
 
-    return task.fit(model, Examples(task, 48, pictures, masks), loss)
+    return task.fit(model, Examples(task, 24, pictures, masks), loss)
 
 
 CONTRAST = PERCEPTRON | {
-    "width": Knob(logarithmic(12, 64), (32, 48)),
+    "width": Knob(logarithmic(8, 32), (16, 24)),
     "temperature": Knob(logarithmic(0.02, 2.0), (0.1, 0.2, 0.5), 5.0),
-    "batch_size": fixed(32),
+    "batch_size": fixed(16),
 }
 
 
@@ -159,8 +163,9 @@ def _similarities(task: Task, left: Tensor, right: Tensor) -> Tensor:
     8e-3,
     ("val_accuracy", "val_error"),
     CONTRAST | {"augmentation": Knob(uniform(0.1, 1.5), (0.6, 1.0), 4.0)},
-    batch=32,
-    updates=400,
+    batch=16,
+    updates=250,
+    reports=(15, 35),
 )
 def contrastive(task: Task) -> Reports:
     """SimCLR. It is judged by the labels of each validation image's nearest neighbours."""
@@ -185,16 +190,17 @@ def contrastive(task: Task) -> Reports:
 
 @family(
     0.01,
-    (*measures.RANKS, "val_accuracy"),
+    (*measures.RANKS, "val_loss"),
     CONTRAST | DROPOUT,
-    batch=32,
-    updates=400,
-    widths=(12, 64),
+    batch=16,
+    updates=300,
+    widths=(8, 32),
+    reports=(15, 35),
 )
 def two_towers(task: Task) -> Reports:
     """Retrieval: which lower half of an image belongs to an upper half."""
     pictures, _, _ = images.draw_images(task.rng)
-    examples = Examples(task, 200, *np.split(pictures, 2, 1))
+    examples = Examples(task, 128, *np.split(pictures, 2, 1))
     model = nn.ModuleList(Perceptron(task, PIXELS // 2, 16) for _ in range(2))
 
     def match(halves: list[Tensor]) -> tuple[Tensor, Tensor]:
