@@ -18,7 +18,7 @@ from dabo.training.collect.family import WorkloadFamily
 from dabo.training.collect.space import Config, Domain, choice
 from dabo.training.devices import best_device
 
-TASKS, HELD_OUT_TASKS = 14, 10
+TASKS, HELD_OUT_TASKS = 20, 10
 REPORTING = range(2, TASKS, 5)
 SIBLINGS = range(3, 9)
 """Five tuning tasks and one for reporting."""
@@ -83,7 +83,7 @@ class DenseFamily:
 
     def plan(self, number: int, seed: int) -> Plan:
         for pair in SIZE_PAIRS if self.widths else ():
-            if self.widths and number in pair and pair[1] < len(self.tasks):
+            if self.widths and number in pair:
                 knobs = {name: knob for name, knob in self.knobs.items() if name != "width"}
                 shared = replace(self, knobs=knobs)._draw(pair[0], seed)
                 return replace(shared, shown={"width": self.widths[pair.index(number)]})
@@ -132,9 +132,8 @@ class DenseFamily:
         if self.batch:
             sizes = choice(*(self.batch * 2**doublings for doublings in range(4)))
             knobs["batch_size"] = Knob(sizes, (self.batch,), 1.5)
-        fewest, most = pick(
-            [self.reports] * 5 + [(8, 19), (self.reports[1], 2 * self.reports[1])], rng
-        )
+        longest = min(100, round(2.5 * self.reports[1]))
+        fewest, most = pick([self.reports] * 5 + [(8, 19), (self.reports[1], longest)], rng)
         steps = int(rng.integers(fewest, most + 1))
         updates = self.updates * 2 ** rng.uniform(-0.8, 0.7)
         if rng.random() < self.varied_lengths:

@@ -33,6 +33,7 @@ DISTILLATION = {
     "temperature": Knob(logarithmic(0.5, 10.0), (1.0, 2.0, 4.0), 3.0),
     "teacher_weight": Knob(uniform(0.0, 1.0), (0.5, 0.9), 3.0),
 }
+LONGEST_PROMPT = 8
 FINE_TUNING = {"optimisers": MOSTLY_ADAM, "reports": (10, 22), "batch": 4, "updates": 150}
 
 
@@ -89,31 +90,35 @@ def low_rank_adapters(task: Task) -> Reports:
 
 
 class Prompted(nn.Module):
-    """Learned vectors take the place of a window's first tokens."""
+    """Learned vectors take the place of a window's first tokens. A new head predicts those
+    after the longest prompt."""
 
     def __init__(self, task: Task) -> None:
         super().__init__()
         self.embedding, self.body, _ = pretrained.language_model(task).requires_grad_(False)
+        self.head = linear(task, task.most("width"), VOCABULARY, 0.3)
         start = torch.randn(task.runs, CONTEXT, task.most("width")) * task["init_scale"]
         self.prompt = nn.Parameter(start)
         self.prompted = (torch.arange(CONTEXT) < task["prompt_length"])[..., None]
 
     def forward(self, tokens: Tensor) -> Tensor:
         states = self.embedding(tokens).unflatten(1, (-1, CONTEXT))
-        return self.body(self.prompt[:, None].where(self.prompted, states).flatten(1, 2))
+        states = self.body(self.prompt[:, None].where(self.prompted, states).flatten(1, 2))
+        return self.head(states.unflatten(1, (-1, CONTEXT))[:, :, LONGEST_PROMPT:].flatten(1, 2))
 
 
 @family(
     0.03,
-    ("val_loss", "val_loss", "val_accuracy"),
-    TEXT | SMOOTHING | {"prompt_length": Knob(uniform(1, 6), (2, 3), 3.0)},
+    measures.TOKENS,
+    TEXT | SMOOTHING | {"prompt_length": Knob(uniform(1, LONGEST_PROMPT), (4, 6, 8), 3.0)},
     held_out=True,
     siblings=True,
-    **FINE_TUNING | {"batch": 8},
+    **FINE_TUNING | {"updates": 200},
 )
 def prompt_tuning(task: Task) -> Reports:
-    *data, classes = texts.draw_labelled(96 + task.pick(300, 1000, 4000), task.rng)
-    return task.fit(_classifier(task, Prompted(task), classes), Examples(task, 96, *data))
+    tokens = texts.draw_windows(task.rng, (200, 600, 5000))
+    examples = Examples(task, 64, tokens[:, :-1], tokens[:, LONGEST_PROMPT + 1 :])
+    return task.fit(Prompted(task), examples)
 
 
 @family(
