@@ -50,6 +50,8 @@ class WorkloadFamily:
     make_task: Callable[[str, np.random.Generator], TrainRuns]
     kinds: tuple[str, ...]
     """For each task, the data set or variant to give `make_task`."""
+    constants: Mapping[str, Config] = field(default_factory=dict)
+    """For a kind, what each of its configurations has besides, such as the model's width."""
     runs: int = 150
     shape: tuple[str, ...] = ()
     """The hyperparameters that a cohort must share, because they set the sizes of its arrays."""
@@ -77,7 +79,8 @@ class WorkloadFamily:
         """Train `runs` random configurations of one task, and return their curve table."""
         task = self.tasks[number]
         task_rng, config_rng = np.random.default_rng([seed, zlib.crc32(task.encode())]).spawn(2)
-        configs = [sample_config(self.space, config_rng) for _ in range(runs)]
+        constants = self.constants.get(self.kinds[number], {})
+        configs = [sample_config(self.space, config_rng) | constants for _ in range(runs)]
         rows = {}
         with _training_state(int(task_rng.integers(2**31))):
             train = self.make_task(self.kinds[number], task_rng)

@@ -18,12 +18,10 @@ from dabo.training.collect.family import WorkloadFamily
 from dabo.training.collect.space import Config, Domain, choice
 from dabo.training.devices import best_device
 
-TASKS, HELD_OUT_TASKS = 20, 10
-REPORTING = range(2, TASKS, 5)
 SIBLINGS = range(3, 9)
-"""Five tuning tasks and one for reporting."""
+"""With `siblings`, the tasks of these numbers share a space, and differ in their data."""
 SIZE_PAIRS = ((0, 1), (2, 12), (9, 10))
-"""A pair shares its data, so both of its tasks are on one side of the split."""
+"""With `widths`, each of these pairs shares its space and data, and differs in the model's size."""
 MOSTLY_ADAM = ("adamw", "adamw", "adamw", "adamw", "adam", "lion")
 ANY_OPTIMISER = ("adamw", "adamw", "adam", "adam", "sgd", "sgd", "rmsprop", "adagrad", "lion")
 MOSTLY_SGD = ("sgd", "sgd", "sgd", "sgd", "adamw", "rmsprop")
@@ -49,6 +47,8 @@ class DenseFamily:
     """A good rate for Adam, roughly."""
     metrics: Sequence[str]
     knobs: Mapping[str, Knob]
+    count: int = 3
+    """Of tasks. A higher one adds tasks, and changes none."""
     batch: int = 0
     """The smallest. With none, the batch size is no hyperparameter."""
     updates: int = 500
@@ -73,12 +73,16 @@ class DenseFamily:
 
     @property
     def tasks(self) -> list[str]:
-        count = HELD_OUT_TASKS if self.held_out else TASKS
-        return [f"{self.name}_{number:02d}" for number in range(count)]
+        return [f"{self.name}_{number:02d}" for number in range(self.count)]
 
     @property
     def tuning_tasks(self) -> list[str]:
-        tuning = [task for number, task in enumerate(self.tasks) if number not in REPORTING]
+        """All but the sixth sibling if there is one, or else the third task and its size pair."""
+        if self.siblings and SIBLINGS[-1] < self.count:
+            reporting: Sequence[int] = SIBLINGS[-1:]
+        else:
+            reporting = SIZE_PAIRS[1] if self.widths else SIZE_PAIRS[1][:1]
+        tuning = [task for number, task in enumerate(self.tasks) if number not in reporting]
         return [] if self.held_out else tuning
 
     def plan(self, number: int, seed: int) -> Plan:
@@ -101,9 +105,8 @@ class DenseFamily:
                 task = Task(whole, plan.metric, plan.examples, self._rng(seed, plan.data, "data"))
                 yield from torch.stack(list(self.train(task))).cpu().numpy()
 
-        space = plan.space | {key: choice(value) for key, value in plan.shown.items()}
-        named = name, plan.metric, mode_of(plan.metric), space
-        single = WorkloadFamily(*named, lambda *_: train, kinds=("",), cohort=runs)
+        named = name, plan.metric, mode_of(plan.metric), plan.space
+        single = WorkloadFamily(*named, lambda *_: train, ("",), {"": plan.shown}, cohort=runs)
         return single.record(0, runs, seed).assign(task=name).drop(columns="seconds")
 
     def keeps(self, runs: pd.DataFrame) -> bool:
