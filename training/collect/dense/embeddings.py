@@ -92,7 +92,13 @@ def _rank(task: Task, cells: np.ndarray, shape: tuple[int, ...], loss_name: str)
 
 
 @family(
-    0.03, ("val_rmse", "val_rmse", "val_mae"), FACTORS, batch=64, optimisers=SPARSE, siblings=True
+    0.03,
+    ("val_rmse", "val_rmse", "val_mae"),
+    FACTORS,
+    count=7,
+    batch=64,
+    optimisers=SPARSE,
+    siblings=True,
 )
 def matrix_factorisation(task: Task) -> Reports:
     users, items = task.pick(80, 140), task.pick(60, 90)
@@ -188,6 +194,7 @@ class DeepFactorisationMachine(nn.Module):
     0.01,
     ("val_auc", "val_loss"),
     PERCEPTRON | DROPOUT | {"embedding_size": Knob(logarithmic(2, 12), (4, 8), 3.0)},
+    count=4,
     batch=32,
     updates=280,
     optimisers=SPARSE,

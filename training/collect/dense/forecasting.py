@@ -55,6 +55,7 @@ def _examples(task: Task) -> Examples:
     0.012,
     measures.NUMBERS,
     PERCEPTRON | DROPOUT | {"lookback": Knob(logarithmic(3, WINDOW), (16, WINDOW), 3.0)},
+    count=13,
     batch=16,
     siblings=True,
 )
@@ -86,6 +87,7 @@ def patch_forecasting(task: Task) -> Reports:
     0.015,
     measures.NUMBERS,
     DROPOUT | {"width": Knob(logarithmic(3, 20), (8, 12), 2.0)},
+    count=4,
     batch=8,
     updates=300,
     siblings=True,

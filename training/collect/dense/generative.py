@@ -11,7 +11,7 @@ from dabo.training.collect.dense import images
 from dabo.training.collect.dense.family import MOSTLY_ADAM, family
 from dabo.training.collect.dense.images import PIXELS
 from dabo.training.collect.dense.knobs import DROPOUT, PERCEPTRON, Knob, fixed
-from dabo.training.collect.dense.models import Masked, Perceptron
+from dabo.training.collect.dense.models import Perceptron
 from dabo.training.collect.dense.task import Examples, Reports, Task, tensor
 from dabo.training.collect.layers import squared_error
 from dabo.training.collect.space import logarithmic, uniform
@@ -39,6 +39,7 @@ def _points(task: Task, count: int, dimensions: int) -> np.ndarray:
         "ema_rate": Knob(logarithmic(3e-3, 0.5), (0.0, 0.01, 0.03), 2.0),
         "noise_shift": Knob(uniform(-2.0, 2.0), (0.0,), 2.0),
     },
+    count=13,
     batch=24,
     updates=400,
     optimisers=MOSTLY_ADAM,
@@ -87,38 +88,6 @@ def masked_autoencoder(task: Task) -> Reports:
 
 @family(
     0.012,
-    ("val_negative_elbo",),
-    WIDE
-    | {
-        "latent_size": Knob(logarithmic(2, 16), (4, 8), 3.0),
-        "kl_weight": Knob(logarithmic(0.03, 8.0), (1.0,), 3.0),
-    },
-    batch=8,
-    optimisers=(*MOSTLY_ADAM, "rmsprop", "adagrad"),
-    updates=280,
-    reports=(15, 35),
-)
-def variational_autoencoder(task: Task) -> Reports:
-    pictures, _ = images.glyphs(task.pick(5, 20), 128 + task.pick(150, 600, 5000), task.rng)
-    examples, size = Examples(task, 128, (pictures > 0.4) * 1.0), task.most("latent_size")
-    encoder, decoder = Perceptron(task, PIXELS, 2 * size), Perceptron(task, size, PIXELS)
-    masked = Masked(task, "latent_size")
-
-    def bound(pixels: Tensor, weight: Tensor | float) -> Tensor:
-        mean, spread = map(masked, encoder(pixels).chunk(2, 2))
-        logits = decoder(masked(mean + torch.randn_like(mean) * (spread / 2).exp()))
-        divergence = weight * (mean.square() + spread.exp() - spread - 1) / 2
-        return ((functional.softplus(logits) - logits * pixels).sum(2) + divergence.sum(2)).mean(1)
-
-    return task.train(
-        nn.ModuleList([encoder, decoder]),
-        lambda: bound(examples.batch()[0], task["kl_weight"]) / PIXELS,
-        lambda: bound(examples.validation[0], 1.0),
-    )
-
-
-@family(
-    0.012,
     ("val_negative_log_likelihood",),
     PERCEPTRON
     | {
@@ -127,6 +96,7 @@ def variational_autoencoder(task: Task) -> Reports:
         "couplings": Knob(uniform(2, 5), (3, 4), 2.0),
         "init_scale": Knob(logarithmic(0.05, 1.2), (0.3, 0.5)),
     },
+    count=10,
     batch=32,
     updates=400,
     optimisers=(*MOSTLY_ADAM, "rmsprop"),
@@ -189,4 +159,4 @@ def adversarial(task: Task) -> Reports:
     return task.train(players, loss, validate, {"critic": task["critic_lr_ratio"]})
 
 
-FAMILIES = [diffusion, masked_autoencoder, variational_autoencoder, normalising_flow, adversarial]
+FAMILIES = [diffusion, masked_autoencoder, normalising_flow, adversarial]

@@ -39,6 +39,7 @@ def _edges(chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         "dropout": Knob(uniform(0.0, 0.85), (0.2, 0.5), 3.0),
         "self_weight": Knob(uniform(0.0, 0.9), (0.0, 0.1), 2.0),
     },
+    count=4,
     updates=90,
     siblings=True,
 )
@@ -88,6 +89,7 @@ class MessagePassing(nn.Module):
     0.01,
     measures.NUMBERS,
     WIDTH | ACTIVATION | DROPOUT | {"depth": Knob(uniform(1, 3), (2, 3), 2.0)},
+    count=4,
     batch=8,
     updates=260,
     varied_lengths=1,

@@ -1,8 +1,7 @@
 """Families that train text models from scratch."""
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 from dabo.training.collect.dense import measures, texts
 from dabo.training.collect.dense.family import MOSTLY_ADAM, family
@@ -18,7 +17,7 @@ from dabo.training.collect.dense.models import (
 )
 from dabo.training.collect.dense.task import Examples, Reports, Task
 from dabo.training.collect.dense.texts import CONTEXT, VOCABULARY
-from dabo.training.collect.space import logarithmic, uniform
+from dabo.training.collect.space import logarithmic
 
 WIDTH = {"width": Knob(logarithmic(6, 40), (16, 24, 32))}
 
@@ -27,6 +26,7 @@ WIDTH = {"width": Knob(logarithmic(6, 40), (16, 24, 32))}
     0.015,
     measures.TOKENS,
     TRANSFORMER | SMOOTHING,
+    count=6,
     batch=4,
     optimisers=MOSTLY_ADAM,
     siblings=True,
@@ -38,35 +38,6 @@ def language_model(task: Task) -> Reports:
     tokens = texts.draw_windows(task.rng, (400, 1500, 20_000, 20_000))
     examples = Examples(task, 32, tokens[:, :-1], tokens[:, 1:])
     return task.fit(TokenModel(task, VOCABULARY, CONTEXT), examples)
-
-
-@family(
-    0.01,
-    measures.TOKENS,
-    TRANSFORMER | {"mask_rate": Knob(uniform(0.05, 0.7), (0.15, 0.3), 2.0)},
-    batch=6,
-    updates=350,
-    optimisers=MOSTLY_ADAM,
-    reports=(15, 35),
-)
-def masked_language_model(task: Task) -> Reports:
-    examples = Examples(task, 64, texts.draw_windows(task.rng, (1000, 20_000))[:, :CONTEXT])
-    model = TokenModel(task, VOCABULARY, CONTEXT, causal=False)
-
-    def loss() -> Tensor:
-        (tokens,) = examples.batch()
-        hidden = torch.rand(tokens.shape) < task["mask_rate"]
-        chances = model(tokens.masked_fill(hidden, texts.MASK)).log_softmax(-1)
-        surprise = -chances.gather(2, tokens.flatten(1)[..., None]).view_as(tokens)
-        return (surprise * hidden).sum((1, 2)) / hidden.sum((1, 2)).clamp(min=1)
-
-    def validate() -> Tensor:
-        (tokens,) = examples.validation
-        logits = model(tokens.masked_fill(torch.arange(CONTEXT) % 5 == 2, texts.MASK))
-        hidden = logits.unflatten(1, (-1, CONTEXT))[:, :, 2::5].flatten(1, 2)
-        return task.measure(hidden, tokens[..., 2::5])
-
-    return task.train(model, loss, validate)
 
 
 @family(
@@ -90,30 +61,14 @@ def recurrent_language_model(task: Task) -> Reports:
 
 
 @family(
-    0.014,
-    ("val_loss", "val_accuracy", "val_error"),
-    TRANSFORMER | SMOOTHING,
-    batch=8,
-    optimisers=MOSTLY_ADAM,
-    updates=350,
-    reports=(15, 35),
+    0.05,
+    measures.CLASSES,
+    WIDTH | DROPOUT | SMOOTHING,
+    count=7,
+    batch=16,
+    updates=400,
+    siblings=True,
 )
-def transduction(task: Task) -> Reports:
-    """Sequence to sequence, where a rule is found after a plateau."""
-    length, symbols = 8, task.pick(8, 16, 24)
-    inputs = task.rng.integers(symbols, size=(task.pick(400, 1000, 20_000), length))
-    targets = task.pick(
-        np.sort(inputs),
-        inputs[:, task.rng.permutation(length)],
-        np.take_along_axis(inputs, inputs % length, 1),
-        np.maximum(inputs, np.roll(inputs, 1, 1)),
-        (inputs[..., None] < inputs[:, None]).sum(1),
-    )
-    model = TokenModel(task, symbols, length, causal=False)
-    return task.fit(model, Examples(task, 64, inputs, targets))
-
-
-@family(0.05, measures.CLASSES, WIDTH | DROPOUT | SMOOTHING, batch=16, updates=400, siblings=True)
 def bag_of_words(task: Task) -> Reports:
     """Which package a passage is from, by the mean of its words' embeddings."""
     packages = task.rng.choice([*texts.CODE, *texts.PRETRAINING], task.pick(2, 4, 8), replace=False)
@@ -135,8 +90,6 @@ def bag_of_words(task: Task) -> Reports:
 
 FAMILIES = [
     language_model,
-    masked_language_model,
     recurrent_language_model,
-    transduction,
     bag_of_words,
 ]

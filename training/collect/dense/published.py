@@ -9,14 +9,12 @@ from torch.nn import functional
 from dabo.training.collect import encoders
 from dabo.training.collect.dense import images, measures
 from dabo.training.collect.dense.family import family
-from dabo.training.collect.dense.knobs import ACTIVATION, DROPOUT, PERCEPTRON, SMOOTHING, Knob
+from dabo.training.collect.dense.knobs import DROPOUT, PERCEPTRON, SMOOTHING, Knob
 from dabo.training.collect.dense.models import (
     Apply,
     Dropout,
     LowRank,
-    Masked,
     Perceptron,
-    activation,
     linear,
 )
 from dabo.training.collect.dense.task import Examples, Reports, Task, tensor
@@ -86,6 +84,7 @@ def _classify_lines(task: Task, merge: nn.Module, feed: nn.Module) -> Reports:
         "rank": Knob(choice(1, 2, 4, 8), (2, 4), 4.0),
         "lora_alpha": Knob(logarithmic(0.5, 32.0), (4.0, 8.0), 3.0),
     },
+    count=2,
     varied_lengths=0.4,
     siblings=True,
     needs="transformers",
@@ -98,37 +97,11 @@ def minilm_low_rank(task: Task) -> Reports:
     return _classify_lines(task, merge, feed)
 
 
-class Bottleneck(nn.Module):
-    def __init__(self, task: Task) -> None:
-        super().__init__()
-        size = task.most("adapter_size")
-        self.branch = nn.Sequential(
-            *(linear(task, WIDTH, size), activation(task), Masked(task, "adapter_size")),
-            linear(task, size, WIDTH, 0.02),
-        )
-
-    def forward(self, states: Tensor) -> Tensor:
-        return states + self.branch(states)
-
-
-@family(
-    3e-3,
-    measures.CLASSES,
-    DROPOUT | SMOOTHING | ACTIVATION | {"adapter_size": Knob(logarithmic(1, 16), (4, 8), 4.0)},
-    varied_lengths=0.4,
-    needs="transformers",
-    **FINE_TUNING,
-)
-def minilm_adapters(task: Task) -> Reports:
-    merge = nn.Sequential(_frozen("attention.output.dense"), Bottleneck(task))
-    feed = _frozen("intermediate.dense"), nn.GELU(), _frozen("output.dense"), Bottleneck(task)
-    return _classify_lines(task, merge, nn.Sequential(*feed))
-
-
 @family(
     4e-3,
     measures.CLASSES,
     PERCEPTRON | DROPOUT | SMOOTHING | {"width": Knob(logarithmic(8, 40), (16, 32), 1.5)},
+    count=4,
     batch=16,
     updates=350,
     reports=(12, 40),
@@ -140,4 +113,4 @@ def resnet_head(task: Task) -> Reports:
     return task.fit(Perceptron(task, features.shape[1], int(labels.max()) + 1), examples)
 
 
-FAMILIES = [minilm_low_rank, minilm_adapters, resnet_head]
+FAMILIES = [minilm_low_rank, resnet_head]

@@ -11,17 +11,13 @@ from dabo.training.collect.dense.knobs import (
     DROPOUT,
     PERCEPTRON,
     SMOOTHING,
-    TRANSFORMER,
     Knob,
-    fixed,
 )
 from dabo.training.collect.dense.models import (
     Dropout,
     Perceptron,
-    Transformer,
     activation,
     linear,
-    pooled,
 )
 from dabo.training.collect.dense.tables import HELD_OUT
 from dabo.training.collect.dense.task import Examples, Reports, Task, tensor
@@ -35,6 +31,7 @@ INPUT_DROPOUT = {"input_dropout": Knob(uniform(0.0, 0.4), (0.0,), 0.7)}
     0.015,
     measures.CLASSES,
     PERCEPTRON | DROPOUT | SMOOTHING | NORM | INPUT_DROPOUT,
+    count=9,
     batch=16,
     optimisers=(*MOSTLY_SGD, "adam", "adamw"),
     siblings=True,
@@ -53,6 +50,7 @@ def tabular_classifier(task: Task) -> Reports:
     0.015,
     measures.NUMBERS,
     PERCEPTRON | DROPOUT | NORM | {"huber_delta": Knob(logarithmic(0.03, 5.0), (1.0, 100.0))},
+    count=9,
     batch=16,
     widths=(8, 64),
 )
@@ -90,40 +88,11 @@ def architecture_search(task: Task) -> Reports:
     return task.fit(model, Examples(task, HELD_OUT, inputs, labels))
 
 
-class ColumnTokens(nn.Module):
-    def __init__(self, task: Task, columns: int) -> None:
-        super().__init__()
-        self.directions = nn.Parameter(torch.randn(task.runs, 1, columns, task.most("width")))
-
-    def forward(self, rows: Tensor) -> Tensor:
-        return (rows[..., None] * self.directions).flatten(1, 2)
-
-
-@family(
-    8e-3,
-    ("val_auc", "val_loss", "val_accuracy"),
-    TRANSFORMER | SMOOTHING | {"width": fixed(8, 16)},
-    batch=8,
-    updates=280,
-    optimisers=MOSTLY_ADAM,
-    reports=(15, 35),
-)
-def tabular_transformer(task: Task) -> Reports:
-    inputs, labels = tables.draw_classes(task.rng, 2, most=10)
-    columns = inputs.shape[1]
-    model = nn.Sequential(
-        ColumnTokens(task, columns),
-        Transformer(task, columns, causal=False),
-        pooled(columns),
-        linear(task, task.most("width"), 2),
-    )
-    return task.fit(model, Examples(task, HELD_OUT // 2, inputs, labels))
-
-
 @family(
     0.012,
     ("val_auc", "val_loss", "val_loss", "val_error"),
     INPUT_DROPOUT | SMOOTHING | {"l1_penalty": Knob(logarithmic(1e-6, 0.03), (0.0,), 3.0)},
+    count=20,
     batch=8,
     updates=700,
     optimisers=("sgd", "sgd", "adagrad", "adam"),
@@ -195,6 +164,7 @@ def mixture_of_experts(task: Task) -> Reports:
         "activation": Knob(choice("tanh", "gelu", "silu"), ("tanh", "tanh", "silu")),
         "boundary_weight": Knob(logarithmic(0.01, 100.0), (1.0, 10.0), 4.0),
     },
+    count=15,
     batch=16,
     updates=600,
     optimisers=(*MOSTLY_ADAM, "rmsprop"),
@@ -222,7 +192,6 @@ FAMILIES = [
     tabular_classifier,
     tabular_regressor,
     architecture_search,
-    tabular_transformer,
     logistic_regression,
     mixture_of_experts,
     physics_informed,

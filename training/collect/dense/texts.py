@@ -40,20 +40,6 @@ def draw_windows(rng: np.random.Generator, sizes: Sequence[int]) -> np.ndarray:
     return windows([pick((*CODE, PROSE, PROSE, PROSE), rng)], pick(sizes, rng), rng)
 
 
-def draw_labelled(count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, int]:
-    """Windows, labels and classes: where a window is from, or whether it was scrambled."""
-    if rng.random() < 0.5:
-        tokens = windows([pick((*CODE, PROSE), rng)], count, rng)[:, :CONTEXT]
-        labels = rng.integers(2, size=len(tokens))
-        order = (np.arange(CONTEXT) + rng.normal(0, rng.uniform(2, 5), tokens.shape)).argsort(1)
-        return np.where(labels[:, None], np.take_along_axis(tokens, order, 1), tokens), labels, 2
-    sources = [PROSE, *rng.choice(CODE, rng.integers(1, 3), replace=False)]
-    parts = [windows([source], count // len(sources), rng)[:, :CONTEXT] for source in sources]
-    labels = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-    order = rng.permutation(len(labels))
-    return np.concatenate(parts)[order], labels[order], len(parts)
-
-
 def words(packages: Sequence[str], vocabulary: int) -> list[np.ndarray]:
     """Each package's words, as ranks among the commonest. The others are left out."""
     found = [re.findall(r"[a-z]{2,}", _text(package)) for package in packages]

@@ -1,6 +1,5 @@
 """Families that start from a trained model: fine-tuning, adapters and distillation."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -20,7 +19,6 @@ from dabo.training.collect.dense.models import (
     Perceptron,
     TokenModel,
     linear,
-    pooled,
 )
 from dabo.training.collect.dense.task import Examples, Reports, Task
 from dabo.training.collect.dense.texts import CONTEXT, VOCABULARY
@@ -35,28 +33,6 @@ DISTILLATION = {
 }
 LONGEST_PROMPT = 8
 FINE_TUNING = {"optimisers": MOSTLY_ADAM, "reports": (10, 22), "batch": 4, "updates": 150}
-
-
-def _classifier(task: Task, body: nn.Module, classes: int) -> nn.Module:
-    head = linear(task, task.most("width"), classes, 0.3)
-    return nn.Sequential(body, pooled(CONTEXT), Dropout(task), head)
-
-
-def _body(model: TokenModel) -> nn.Sequential:
-    return nn.Sequential(*list(model)[:-1])
-
-
-@family(
-    4e-3,
-    measures.CLASSES,
-    TEXT | BACKBONE | SMOOTHING,
-    varied_lengths=1,
-    **FINE_TUNING | {"batch": 8},
-)
-def text_finetuning(task: Task) -> Reports:
-    *data, classes = texts.draw_labelled(96 + task.pick(300, 1000, 4000), task.rng)
-    model = _classifier(task, _body(pretrained.language_model(task)), classes)
-    return task.fit(model, Examples(task, 96, *data), shares={"0.": task["backbone_lr_ratio"]})
 
 
 @family(2e-3, measures.TOKENS, TEXT | {"init_scale": fixed(1.0)}, siblings=True, **FINE_TUNING)
@@ -75,6 +51,7 @@ def domain_adaptation(task: Task) -> Reports:
         "rank": Knob(choice(1, 2, 4, 8, 16), (4, 8), 4.0),
         "lora_alpha": Knob(logarithmic(1.0, 64.0), (8.0, 16.0), 3.0),
     },
+    count=6,
     siblings=True,
     **FINE_TUNING,
 )
@@ -111,6 +88,7 @@ class Prompted(nn.Module):
     0.03,
     measures.TOKENS,
     TEXT | SMOOTHING | {"prompt_length": Knob(uniform(1, LONGEST_PROMPT), (4, 6, 8), 3.0)},
+    count=4,
     held_out=True,
     siblings=True,
     **FINE_TUNING | {"updates": 200},
@@ -119,44 +97,6 @@ def prompt_tuning(task: Task) -> Reports:
     tokens = texts.draw_windows(task.rng, (200, 600, 5000))
     examples = Examples(task, 64, tokens[:, :-1], tokens[:, LONGEST_PROMPT + 1 :])
     return task.fit(Prompted(task), examples)
-
-
-@family(
-    0.001,
-    ("val_loss", "val_accuracy"),
-    TEXT
-    | SMOOTHING
-    | {"beta": Knob(logarithmic(0.01, 1.0), (0.1, 0.3), 5.0), "init_scale": fixed(1.0)},
-    **FINE_TUNING | {"batch": 2},
-)
-def preference_tuning(task: Task) -> Reports:
-    """Direct preference optimisation: one kind of text is preferred to another."""
-    count, held_out = 48 + task.pick(100, 400, 1500), 48
-    sources = task.rng.permutation([texts.PROSE, task.pick(*texts.CODE)])
-    parts = [texts.windows([source], count, task.rng) for source in sources]
-    pairs = np.stack([part[: min(map(len, parts))] for part in parts], 1)
-    swapped = task.rng.random(len(pairs)) < 0.5  # or a tie would always count as right
-    pairs[swapped] = pairs[swapped, ::-1]
-    labels = (swapped ^ (task.rng.random(len(pairs)) < task.pick(0, 0.05, 0.15))).astype(int)
-
-    def likelihood(logits: Tensor, tokens: Tensor) -> Tensor:
-        wanted = tokens[..., 1:]
-        chances = logits.log_softmax(-1).view(*wanted.shape, -1)
-        return chances.gather(-1, wanted[..., None]).sum((-2, -1))
-
-    logits = pretrained.outputs_of(pretrained.language_base(), pairs[..., :-1])
-    reference = likelihood(logits, torch.from_numpy(pairs))
-    examples = Examples(task, held_out, pairs, reference, labels)
-    model = pretrained.language_model(task)
-
-    def rewards(tokens: Tensor, before: Tensor, preferred: Tensor) -> tuple[Tensor, Tensor]:
-        return task["beta"] * (likelihood(model(tokens[..., :-1]), tokens) - before), preferred
-
-    return task.train(
-        model,
-        lambda: task.loss(*rewards(*examples.batch())),
-        lambda: task.measure(*rewards(*examples.validation)),
-    )
 
 
 def _distil(task: Task, student: nn.Module, examples: Examples) -> Reports:
@@ -227,7 +167,7 @@ def image_finetuning(task: Task) -> Reports:
     return task.fit(model, images.examples(task, *data), shares=shares)
 
 
-@family(8e-3, measures.CLASSES, DROPOUT | SMOOTHING, batch=16, updates=400)
+@family(8e-3, measures.CLASSES, DROPOUT | SMOOTHING, count=4, batch=16, updates=400)
 def linear_probe(task: Task) -> Reports:
     pictures, labels, classes = images.draw_images(task.rng, (150, 500, 3000))
     features = pretrained.outputs_of(pretrained.vision_backbone(), pictures)
@@ -236,11 +176,9 @@ def linear_probe(task: Task) -> Reports:
 
 
 FAMILIES = [
-    text_finetuning,
     domain_adaptation,
     low_rank_adapters,
     prompt_tuning,
-    preference_tuning,
     language_distillation,
     image_distillation,
     image_finetuning,

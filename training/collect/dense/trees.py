@@ -72,7 +72,9 @@ def _boost(
         yield validate(scores[:, :HELD_OUT, None])
 
 
-@family(0.1, ("val_loss", "val_loss", "val_auc", "val_error"), KNOBS, siblings=True, **BOOSTING)
+@family(
+    0.1, ("val_loss", "val_loss", "val_auc", "val_error"), KNOBS, count=4, siblings=True, **BOOSTING
+)
 def boosted_classifier(task: Task) -> Reports:
     inputs, classes = tables.draw_classes(task.rng, 2, COLUMNS, SIZES)
     asked, labels = task.each(tensor(classes[:HELD_OUT])), tensor(classes[HELD_OUT:])

@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from dabo.training.collect.dense import images, measures
 from dabo.training.collect.dense.family import MOSTLY_ADAM, MOSTLY_SGD, family
-from dabo.training.collect.dense.images import AUGMENTATION, HELD_OUT, PIXELS, SIDE, Augment
+from dabo.training.collect.dense.images import AUGMENTATION, HELD_OUT, PIXELS, Augment
 from dabo.training.collect.dense.knobs import (
     ACTIVATION,
     DROPOUT,
@@ -29,7 +29,7 @@ from dabo.training.collect.dense.models import (
     pooled,
 )
 from dabo.training.collect.dense.task import Examples, Reports, Task
-from dabo.training.collect.layers import CohortConvolution, normalise
+from dabo.training.collect.layers import normalise
 from dabo.training.collect.space import logarithmic, uniform
 
 REGULARISERS = DROPOUT | SMOOTHING | AUGMENTATION
@@ -91,6 +91,7 @@ class MixerBlock(nn.Module):
     0.012,
     measures.CLASSES,
     REGULARISERS | ACTIVATION | {"width": fixed(12, 16), "depth": TRANSFORMER["depth"]},
+    count=4,
     batch=8,
     updates=220,
     varied_lengths=1,
@@ -112,39 +113,6 @@ def mixer(task: Task) -> Reports:
         linear(task, width, classes),
     )
     return task.fit(model, images.examples(task, *data))
-
-
-@family(
-    0.015,
-    ("val_dice", "val_dice", "val_loss"),
-    {"width": fixed(4, 6), "dice_weight": Knob(uniform(0.0, 1.0), (0.0, 0.5), 2.0)} | DROPOUT,
-    batch=2,
-    updates=200,
-    reports=(15, 35),
-)
-def segmentation(task: Task) -> Reports:
-    """Finds a letter's strokes on a background of blotches and noise."""
-    ink, _ = images.glyphs(64, 24 + task.pick(12, 50, 1000), task.rng)
-    blotches = np.kron(task.rng.normal(size=(len(ink), 3, 3)), np.ones((4, 4))).reshape(ink.shape)
-    noise = task.rng.normal(0, task.rng.uniform(0.1, 0.8), ink.shape)
-    pictures = 2 * ink + task.rng.uniform(0.2, 1) * blotches + noise
-    masks = ink.reshape(-1, SIDE, SIDE)[:, 2:-2, 2:-2] > task.rng.uniform(0.35, 0.7)
-    width = task.most("width")
-    model = nn.Sequential(
-        Apply(lambda pixels: pixels[..., None]),
-        CohortConvolution(task.runs, 1, width, SIDE, stride=1),
-        CohortConvolution(task.runs, width, 2 * width, SIDE - 2, stride=1),
-        nn.Flatten(1, 2),
-        Dropout(task),
-        linear(task, 2 * width, 2),
-    )
-
-    def loss(logits: Tensor, labels: Tensor) -> Tensor:
-        said, true = logits.softmax(-1)[..., 1], labels.flatten(1)
-        overlap = 2 * (said * true).sum(1) / ((said + true).sum(1) + 1)
-        return task.loss(logits, labels).lerp(1 - overlap, task["dice_weight"].flatten())
-
-    return task.fit(model, Examples(task, 24, pictures, masks), loss)
 
 
 CONTRAST = PERCEPTRON | {
@@ -189,38 +157,13 @@ def contrastive(task: Task) -> Reports:
 
 
 @family(
-    0.01,
-    (*measures.RANKS, "val_loss"),
-    CONTRAST | DROPOUT,
-    batch=16,
-    updates=300,
-    widths=(8, 32),
-    reports=(15, 35),
-)
-def two_towers(task: Task) -> Reports:
-    """Retrieval: which lower half of an image belongs to an upper half."""
-    pictures, _, _ = images.draw_images(task.rng)
-    examples = Examples(task, 128, *np.split(pictures, 2, 1))
-    model = nn.ModuleList(Perceptron(task, PIXELS // 2, 16) for _ in range(2))
-
-    def match(halves: list[Tensor]) -> tuple[Tensor, Tensor]:
-        codes = (tower(half) for tower, half in zip(model, halves, strict=True))
-        return _similarities(task, *codes), task.each(torch.arange(halves[0].shape[1]))
-
-    return task.train(
-        model,
-        lambda: task.loss(*match(examples.batch())),
-        lambda: task.measure(*match(examples.validation)),
-    )
-
-
-@family(
     0.02,
     ("val_psnr", "val_psnr", "val_mse"),
     {
         "width": Knob(logarithmic(8, 48), (24, 32), 2.0),
         "frequency": Knob(logarithmic(0.5, 40.0), (4.0, 8.0), 5.0),
     },
+    count=6,
     batch=64,
     optimisers=(*MOSTLY_ADAM, "rmsprop"),
     siblings=True,
@@ -250,8 +193,6 @@ FAMILIES = [
     convolutional_network,
     vision_transformer,
     mixer,
-    segmentation,
     contrastive,
-    two_towers,
     neural_field,
 ]
