@@ -15,7 +15,7 @@ from dabo.report.snippets import as_code
 from dabo.report.space_advice import SpaceAdvice
 
 LAUNCH_FILE = "command.json"
-"""In the folder of a sweep: its `argv`, `arguments` and `cwd` with no budget, or its `call`."""
+"""In the folder of a sweep: its `budget`, with its `argv`, `arguments` and `cwd`, or its `call`."""
 
 
 class Commands:
@@ -106,11 +106,14 @@ class Commands:
 
     def _same(self, budget: float) -> str:
         """Keyword arguments for a new search of the same kind."""
-        settings = self._settings
+        settings, repeat = self._settings, self._settings.repeat
+        declared = dict(settings.space["root"]["parts"]) if settings.space else {}
+        if repeat and repeat[0] in declared:
+            repeat = None  # its folds are a grid in the space
         arguments = {
             "budget": self._amount(budget),
             "constraints": list(settings.constraints),
-            "repeat": settings.repeat and {settings.repeat[0]: list(settings.repeat[1])},
+            "repeat": repeat and {repeat[0]: list(repeat[1])},
             "objectives": {
                 name: "min" if sign > 0 else "max" for name, sign in settings.objectives
             },
@@ -124,7 +127,7 @@ class Commands:
         return f"DABOScheduler({self._same(budget)}, warm_start={self._folder}{clock})"
 
     def _sweep(self, more: float | None) -> str:
-        total = more and self._total(more)
+        total = self._total(more) if more else self._launch.get("budget")
         if "argv" not in self._launch:
             budget = f", budget={total!r}" if total else ""
             return f"dabo.sweep(config, function, out={self._folder}{budget})"

@@ -111,6 +111,14 @@ def test_bad_input_says_what_to_do(command, suite_folder):
     assert "both sides are the same" in command("bench", "compare", suite_folder, fails=True)
 
 
+@pytest.mark.slow
+def test_ranges_are_judged_on_both_sides_and_widening_gains(bench):
+    result = bench("ranges", "--task", "first")
+    made_up = [row for row in result["edges"] if row["Tasks"] == "made up"]
+    assert sum(row["Searches, beyond"] + row["Searches, inside"] for row in made_up) == 6
+    assert result["widening"][0]["Widened, half the steps"] < result["widening"][0]["Narrow"]
+
+
 def test_advice_is_checked_at_each_doubling_of_the_budget(bench):
     *bands, every = bench("advice", "--task", "first")["advice"]
     verdicts = [band for band in bands if band["Chance given"].startswith("called")]

@@ -175,6 +175,13 @@ def test_a_sweep_is_told_what_to_edit_and_what_to_run(narrow, tmp_path):
     assert edit == {"optim.lr": {"distribution": "log_uniform_values", "min": 1e-5, "max": 0.1}}
 
 
+def test_an_interrupted_sweep_resumes_with_the_budget_that_it_was_given(small_run, tmp_path):
+    folder = small_run(complete=False).save(tmp_path / "run")
+    (folder / LAUNCH_FILE).write_text(json.dumps({"argv": ["dabo", "run", "s"], "budget": "2h"}))
+    step = summary.next_of(read_record(folder), str(folder))
+    assert (step["action"], step["command"]) == ("continue", "dabo run s --budget 2h")
+
+
 @pytest.mark.parametrize(
     "domain",
     [
