@@ -65,33 +65,63 @@ class Ranked(NamedTuple):
 
 
 class Scoreboard:
-    """At one moment. `losses` are the trials' results, and `bests` their best at any step."""
+    """At one moment. It takes over what the `previous` one knew, but for `changed` trials."""
 
     def __init__(
         self,
         trials: list[Trial],
         settings: SearchSettings,
-        results: dict[int, Results],
-        losses: Floats,
-        bests: Floats,
-        warping: Warping,
+        extremes: tuple[float, float],
+        changed: Iterable[int],
         previous: "Scoreboard | None",
     ) -> None:
-        self._trials, self._settings, self._results = trials, settings, results
-        self.losses, self._bests, self._warping = losses, bests, warping
-        self.configurations = Configurations(trials, losses, settings.repeat)
-        self._judged: tuple[object, Floats] = previous._judged if previous else (None, losses)
+        self._trials, self._settings = trials, settings
+        self._results: dict[int, Results] = previous._results if previous else {}
+        self._judged: tuple[object, Any] = previous._judged if previous else (None, None)
         """What `_pulls` last came from, which most reports leave as it is."""
+        known = previous._columns if previous else np.zeros((4, 0))
+        self._columns: Floats = np.c_[known, np.full((4, len(trials) - known.shape[1]), np.inf)]
+        for index in changed if previous else range(len(trials)):
+            self._columns[:, index] = *trials[index].losses(settings.sign), self._score(index)
+        self.bests, self.feasible, self.latest, self.losses = self._columns
+        """Each trial's best loss, best feasible one, latest if it is feasible, and result."""
+        self.configurations = Configurations(trials, self.losses, settings.repeat)
+        self.warping = Warping.fit(
+            settings.sign, extremes, self.bests, settings.bounds or (None, None), settings.log_scale
+        )
+
+    def _score(self, index: int) -> float:
+        self._results.pop(index, None)
+        if not self._trials[index].counting(self._settings.score).any():
+            return np.inf
+        self._results[index] = own = Results(index, self._trials[index], self._settings)
+        return float(own.best.losses[0])
 
     @cached_property
     def front(self) -> list[Best]:
         """The winner first."""
-        return [self.described(int(point.trials), int(point.places)) for point in self._front]
+        return [self._described(int(point.trials), int(point.places)) for point in self._front]
+
+    @property
+    def winner(self) -> Best | None:
+        """Where no model can be had yet, and none was insisted on, the front runner stands in."""
+        if self.front or self._settings.score != "saved" or self._settings.repeat:
+            return next(iter(self.front), None)
+        if (index := self.front_runner) is None or not self._trials[index].is_eligible:
+            return None
+        return self._described(index, len(self._trials[index].reports) - 1)
+
+    @cached_property
+    def front_runner(self) -> int | None:
+        """Of the trials whose latest report is feasible, the best of those that got furthest."""
+        latest, trials = self.latest - self.configurations.trial_offsets, self._trials
+        feasible = np.flatnonzero(latest < np.inf).tolist()
+        return min(feasible, key=lambda index: (-trials[index].step, latest[index]), default=None)
 
     @cached_property
     def incumbents(self) -> Points:
         """What a trial must beat: the front, and the estimates of those that lack repeats."""
-        partial = self._points(np.flatnonzero(~self.configurations.complete))
+        partial = self._points(~self.configurations.complete)
         return undominated(self._joined([self._front, partial]), "losses")
 
     @cached_property
@@ -111,11 +141,8 @@ class Scoreboard:
         left = self._joined(each.points[:1] if len(each.points) else each.best for each in own)
         gone = [not len(each.points) for each in own]
         means = left[np.lexsort((left.levels, gone, table.rows[trials]))[starts]]
-        lucks = bests.levels - bests.losses + self._pulls[trials]
-        means.losses, means.levels = (
-            table.means,
-            table.means + np.add.reduceat(lucks, starts) / counts,
-        )
+        lucks = np.add.reduceat(bests.levels - bests.losses + self._pulls[trials], starts)
+        means.losses, means.levels = table.means, table.means + lucks / counts
         means.others = np.add.reduceat(bests.others, starts) / counts[:, None]
         return means
 
@@ -136,35 +163,35 @@ class Scoreboard:
             rest = points[~np.isin(points.trials, list(leads))]
             reach = self._front.levels[0] + 2 * luck.MOST_PULL * self._noise
             kept += [undominated(self._joined([rest, *fallbacks])), points[points.levels < reach]]
-        kept.append(self._points(np.flatnonzero(~self.configurations.complete)))
+        points = self._joined([*kept, self._points(~self.configurations.complete)])
         return {
-            (int(p.trials), trials[p.trials].reports[p.places].step) for p in self._joined(kept)
+            (int(each.trials), trials[each.trials].reports[each.places].step) for each in points
         }
 
-    def baseline(self, index: int, best_loss: float, feasible: bool) -> Baseline:
-        value = self._settings.sign * best_loss if best_loss < np.inf else None
-        if (row := self.configurations.rows[index]) >= 0:
-            value = self._ranked(row).value
-        return Baseline(index, self.configurations.config_of(index), value, feasible)
+    def baseline(self, index: int) -> Baseline:
+        feasible, row = bool(self.feasible[index] < np.inf), self.configurations.rows[index]
+        loss = float((self.feasible if feasible else self.bests)[index])
+        value = self._ranked(row).value if row >= 0 else self._settings.sign * loss
+        config = self.configurations.config_of(index)
+        return Baseline(index, config, value if loss < np.inf else None, feasible)
 
-    def described(self, index: int, place: int) -> Best:
+    def _described(self, index: int, place: int) -> Best:
         """A report, together with those of its configuration's other repeats."""
         table, trials, sign = self.configurations, self._trials, self._settings.sign
-        repeats = table.trials_of(table.rows[index]) if table.count > 1 else []
-        places = {i: self._results[i].best.places[0] for i in repeats} | {index: place}
-        values = [trials[i].reports[own].value for i, own in places.items()]
-        each = [trials[i].metrics_of(own) for i, own in places.items()]
-        metrics, mean = _mean_metrics(each) if repeats else each[0], float(np.mean(values))
-        metrics.pop(self._settings.metric, None)
-        if repeats:
-            variance = (np.var(values, ddof=1) + table.scatter**2) / 2 * (1 + 1 / table.count)
-            losses = sign * mean + np.sqrt(variance) * _DEVIATIONS
+        report, metrics = trials[index].reports[place], trials[index].metrics_of(place)
+        if table.count == 1:
+            value, losses = report.value, self._retrained(index, place)
         else:
-            losses = self._retrained(index, place)
-        losses = losses.clip(self._warping.floor, self._warping.ceiling)
+            own = {i: self.place_of(i) or 0 for i in table.trials_of(table.rows[index])}
+            metrics = _mean_metrics([trials[i].metrics_of(at) for i, at in own.items()])
+            values = [trials[i].reports[at].value for i, at in own.items()]
+            variance = (np.var(values, ddof=1) + table.scatter**2) / 2 * (1 + 1 / table.count)
+            value = float(np.mean(values))
+            losses = sign * value + np.sqrt(variance) * _DEVIATIONS
+        metrics.pop(self._settings.metric, None)
+        losses = losses.clip(self.warping.floor, self.warping.ceiling)
         again = Forecast(sign * losses + 0.0, np.diff(ndtr(_DEVIATIONS)))
-        step = trials[index].reports[place].step
-        return Best(index, table.config_of(index), step, mean, metrics, again)
+        return Best(index, table.config_of(index), report.step, value, metrics, again)
 
     def _retrained(self, index: int, place: int) -> Floats:
         """From one curve. A smooth one has a seed too: its rivals say what that may do."""
@@ -172,25 +199,22 @@ class Scoreboard:
         curve, among = curve[np.isfinite(curve)], int(np.isfinite(curve[:place]).sum())
         noise = self._noise if luck.report_noise(curve, among) else 0
         centre = luck.level_around(curve, among, noise) + self._pulls[index]
-        gaps = np.sort(self._bests[np.isfinite(self._bests)]) - self._bests.min()
+        gaps = np.sort(self.bests[np.isfinite(self.bests)]) - self.bests.min()
         seed = np.clip(gaps[:3][-1] / 2, *np.median(gaps) * _SEED_SHARES)
         return centre + max(seed, self._noise) * _DEVIATIONS * _SKEW
 
     def _ranked(self, row: int) -> Ranked:
         table, whole = self.configurations, bool(self.configurations.complete[row])
         own = {i: self._trials[i].reports[self.place_of(i) or 0] for i in table.trials_of(row)}
-        shown, best = (
-            np.mean([report.value for report in own.values()]),
-            int(self.means.trials[row]),
-        )
+        shown = np.mean([report.value for report in own.values()])
         value = float(shown if whole else self._settings.sign * table.means[row])
         repeats = [(i, own[i]) if i in own else None for i in table.members[row].tolist()]
-        return Ranked(best, table.config_of(best), value, whole, repeats)
+        return Ranked(int(self.means.trials[row]), table.config_of(min(own)), value, whole, repeats)
 
     def _joined(self, parts: Iterable[Points]) -> Points:
         return joined(parts, len(self._settings.objectives))
 
-    def _points(self, rows: NDArray[np.int64]) -> Points:
+    def _points(self, rows: NDArray[np.bool_]) -> Points:
         if self.configurations.count > 1:
             return self.means[rows]
         points = self._joined(self._results[i].points for i in self.configurations.members[rows, 0])
@@ -201,10 +225,8 @@ class Scoreboard:
     def _contenders(self) -> Points:
         table = self.configurations
         means = np.where(table.complete, table.means, np.inf)
-        last = np.sort(means)[: None if self._settings.objectives else _FINALISTS].max(
-            initial=-np.inf
-        )
-        return self._points(np.flatnonzero(table.complete & (means <= last)))
+        best = np.sort(means)[: None if self._settings.objectives else _FINALISTS]
+        return self._points(table.complete & (means <= best.max(initial=-np.inf)))
 
     @cached_property
     def _front(self) -> Points:
@@ -223,7 +245,7 @@ class Scoreboard:
         pulls, offsets = np.zeros(len(self.losses)), self.configurations.trial_offsets
         if not (self._settings.discounts_luck and (noise := self._noise)):
             return pulls
-        levels = np.where(self.losses < np.inf, self.losses, self._bests) - offsets
+        levels = np.where(self.losses < np.inf, self.losses, self.bests) - offsets
         near = np.argsort(levels, kind="stable")[: min(_NEIGHBOURS, np.isfinite(levels).sum())]
         noisy, trials = np.ones(len(levels), bool), [self._trials[index] for index in near]
         for index in self._results.keys() & near.tolist():

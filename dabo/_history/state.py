@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from dabo._history import events
 from dabo._history.constraints import Constraint, parse_constraints
-from dabo._history.points import Results
 from dabo._history.resolution import Resolution
 from dabo._history.scoreboard import Baseline, Best, Scoreboard
 from dabo._history.settings import SearchSettings
@@ -23,7 +22,7 @@ from dabo.errors import DaboError
 
 _CODES = {status: 1 << code for code, status in enumerate(get_args(Status))}
 _TIMINGS = {"seconds_left", "switch_seconds", "report_seconds"}
-_SCORING = {"mode", "score", "discounts_luck", "repeat", "bounds"}
+_SCORING = {"mode", "score", "discounts_luck", "repeat", "bounds", "log_scale", "complete"}
 _ROUTINE = events.Assigned | events.Returned | events.Started | events.Requested
 
 
@@ -71,11 +70,8 @@ class State:
         # Columns over the trials keep a decision quick however many there are.
         self._statuses, self._required, self._earlier = array("b"), array("b"), array("b")
         self._steps, self._charged, self._lengths = array("q"), array("q"), array("q")
-        self._losses, self._feasible_losses = array("d"), array("d")
-        self._latest_losses, self._result_losses = array("d"), array("d")
         self._further, self._quickest_steps = array("b"), array("d")
         self._shortest_gap = self._earliest_charged = math.inf
-        self._results: dict[int, Results] = {}
         self._changed: set[int] = set()
         self._scoreboard: Scoreboard | None = None
 
@@ -106,7 +102,7 @@ class State:
                 if "space_changes" in event.changes:
                     self.space_set_at = Moment(len(self.trials), self.configurations, self.spent)
                 if event.changes.keys() & _SCORING:
-                    self._changed, self._scoreboard = set(range(len(self.trials))), None
+                    self._scoreboard = None
             case events.Remembered():
                 self.earlier_runs.append(event)
                 self.revision += 1
@@ -128,13 +124,9 @@ class State:
                 self._count_report(index, step, trial.charged - charged)
                 self.compute += trial.compute - compute
                 self._quickest_steps[index] = trial.quickest_step
-                self._judge(index)
+                trial.judge(self.constraints, self.settings.objectives)
             case events.Measured() if not trial.earlier:
-                self._judge(index)
-                feasible = np.isfinite(trial.curve) & ~np.isin(trial.steps, [*trial.excesses])
-                self._feasible_losses[index] = (self.sign * trial.curve[feasible]).min(
-                    initial=np.inf
-                )
+                trial.judge(self.constraints, self.settings.objectives)
             case events.Checkpointed():
                 self.saves_midway |= event.step < (trial.length or self.settings.max_t or 0)
             case events.Repeated():
@@ -164,14 +156,7 @@ class State:
         self._lengths.append(event.length or 0)
         for count in (self._statuses, self._steps, self._charged, self._further):
             count.append(0)
-        for losses in (
-            self._losses,
-            self._feasible_losses,
-            self._latest_losses,
-            self._result_losses,
-            self._quickest_steps,
-        ):
-            losses.append(math.inf)
+        self._quickest_steps.append(math.inf)
 
     def _count_report(self, index: int, previous_step: int, charged: int) -> None:
         trial = self.trials[index]
@@ -191,38 +176,14 @@ class State:
             self.longest_wait = max(self.longest_wait, trial.first_value_at or 0)
             before = trial.reports[-2].value if step != trial.first_value_at else value
             trial.note_loss(self.sign * value, self.sign * before)
-            self._losses[index] = min(self._losses[index], self.sign * value)
             self.resolution.note(value)
-
-    def _judge(self, index: int) -> None:
-        trial = self.trials[index]
-        trial.judge(self.constraints, self.settings.objectives)
-        step, value, *_ = trial.reports[-1]
-        loss = (
-            self.sign * value if math.isfinite(value) and step not in trial.excesses else math.inf
-        )
-        self._latest_losses[index] = loss
-        self._feasible_losses[index] = min(self._feasible_losses[index], loss)
 
     @property
     def scoreboard(self) -> Scoreboard:
         if self._scoreboard is None or self._changed:
-            for index in self._changed:
-                self._results.pop(index, None)
-                self._result_losses[index] = math.inf
-                if self.trials[index].counting(self.settings.score).any():
-                    self._results[index] = own = Results(index, self.trials[index], self.settings)
-                    self._result_losses[index] = own.best.losses[0]
-            self._changed = set()
-            self._scoreboard = Scoreboard(
-                self.trials,
-                self.settings,
-                self._results,
-                np.array(self._result_losses),
-                self.losses,
-                self.warping,
-                self._scoreboard,
-            )
+            low, high = sorted((self.sign * self.lowest, self.sign * self.highest))
+            known = self.trials, self.settings, (low, high), self._changed, self._scoreboard
+            self._scoreboard, self._changed = Scoreboard(*known), set()
         return self._scoreboard
 
     @property
@@ -232,13 +193,7 @@ class State:
 
     @property
     def winner(self) -> Best | None:
-        """Where no model can be had yet, and none was insisted on, the front runner stands in."""
-        if self.front or self.settings.score != "saved" or self.settings.repeat:
-            return next(iter(self.front), None)
-        index = self.front_runner
-        if index is None or not self.trials[index].is_eligible:
-            return None
-        return self.scoreboard.described(index, len(self.trials[index].reports) - 1)
+        return self.scoreboard.winner
 
     @property
     def ends_only(self) -> bool:
@@ -272,11 +227,8 @@ class State:
 
     @property
     def baseline(self) -> Baseline | None:
-        if (index := self.settings.baseline) is None:
-            return None
-        feasible = self._feasible_losses[index] < math.inf
-        best = (self._feasible_losses if feasible else self._losses)[index]
-        return self.scoreboard.baseline(index, best, feasible)
+        index = self.settings.baseline
+        return None if index is None else self.scoreboard.baseline(index)
 
     def rng(self) -> np.random.Generator:
         """Random numbers that the seed and the history fix, so that no generator is saved."""
@@ -335,9 +287,7 @@ class State:
 
     @property
     def warping(self) -> Warping:
-        low, high = sorted((self.sign * self.lowest, self.sign * self.highest))
-        bounds = self.settings.bounds or (None, None)
-        return Warping.fit(self.sign, (low, high), self.losses, bounds, self.settings.log_scale)
+        return self.scoreboard.warping
 
     @property
     def required(self) -> NDArray[np.bool_]:
@@ -374,19 +324,18 @@ class State:
     @property
     def losses(self) -> NDArray[np.float64]:
         """Each trial's best value as a loss; infinite where it has none."""
-        return np.array(self._losses)
+        return self.scoreboard.bests
 
     @property
     def feasible_losses(self) -> NDArray[np.float64]:
-        return np.array(self._feasible_losses)
+        return self.scoreboard.feasible
 
     @property
     def ranking(self) -> NDArray[np.int64]:
         """The started trials, best first. Those with a feasible report come before the others."""
         started = np.flatnonzero(self.steps)
-        losses = self.feasible_losses
-        if self.ends_only:  # an early value may be the best of a curve that rises
-            losses = np.array(self._latest_losses)
+        # Where only the end counts, an early value may be the best of a curve that rises.
+        losses = self.scoreboard.latest if self.ends_only else self.feasible_losses
         return started[np.lexsort((self.losses[started], (losses - self.offsets)[started]))]
 
     @property
@@ -404,17 +353,9 @@ class State:
     @property
     def prospects(self) -> NDArray[np.float64]:
         """Each trial's best result, or its latest feasible loss if that is better and may count."""
-        latest = np.where(self.having("finished"), math.inf, self._latest_losses)
+        latest = np.where(self.having("finished"), math.inf, self.scoreboard.latest)
         latest = np.where(self.settings.score == "best", math.inf, latest)
         return np.minimum(self.scoreboard.losses, latest) - self.offsets
-
-    @property
-    def front_runner(self) -> int | None:
-        """Of the trials whose latest report is feasible, the best of those that got furthest."""
-        latest = np.array(self._latest_losses)
-        if not np.isfinite(latest).any():
-            return None
-        return int(np.lexsort((latest - self.offsets, -self.steps * np.isfinite(latest)))[0])
 
     @property
     def leader(self) -> int | None:

@@ -162,6 +162,13 @@ class Trial:
             if report.step <= step
         }
 
+    def losses(self, sign: int) -> tuple[float, float, float]:
+        """Its best, its best feasible one, and its latest if that is feasible. Else infinity."""
+        losses = np.where(np.isfinite(self.curve) & (not self.earlier), sign * self.curve, np.inf)
+        missed = bool(self.excesses) and np.isin(self.steps, [*self.excesses])
+        feasible = np.r_[np.inf, np.where(missed, np.inf, losses)]
+        return losses.min(initial=np.inf), feasible.min(), feasible[-1]
+
     def metrics_of(self, place: int) -> dict[str, Any]:
         return self.metrics_at(self.reports[place].step) | self.results[place]
 

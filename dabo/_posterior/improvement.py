@@ -51,7 +51,7 @@ class Improvement:
         ]
         front = state.scoreboard.incumbents
         losses, self._caps = front.losses, None
-        if not len(losses) and (stand_in := state.front_runner) is not None:
+        if not len(losses) and (stand_in := state.scoreboard.front_runner) is not None:
             losses = state.prospects[[stand_in]]
         # A value that is better at all is better by the metric's resolution.
         exact, passed = (self._losses(losses - gap) for gap in (0, state.resolution.step / 2))

@@ -45,6 +45,7 @@ TRIAL = (
     "run_metadata.checkpoint_manager._checkpoint_config",
     "run_metadata.checkpoint_manager._checkpoint_results",
     "run_metadata.checkpoint_manager._latest_checkpoint_result",
+    "run_metadata.checkpoint_manager.register_checkpoint",
     "run_metadata.invalidate_cache",
     "storage.current_checkpoint_index",
 )

@@ -50,7 +50,7 @@ class Backend(SimulatedBackend):
 
     def report(self, row, step, value, last):
         goes_on = super().report(row, step, value, last)
-        kept = self.state.scoreboard.steps_to_keep() if self.cleaning else None
+        kept = self.state.scoreboard.steps_to_keep() if self.cleaning else ()
         for index, trial in enumerate(self.state.trials if self.cleaning else []):
             for each, gone in zip(trial.steps, trial.discarded, strict=True):
                 is_latest = each == trial.step and not (trial.final and trial.fate == "killed")

@@ -5,6 +5,7 @@ import pytest
 from ray import tune
 
 from dabo import DaboError, Study
+from dabo._history.events import Configured
 from dabo._history.resolution import Resolution
 from dabo.report import forecast_gain, summary, write_report
 
@@ -14,9 +15,10 @@ FOLDS = [(0.1, 0.2), (0.4, 0.9), (0.5, 0.85), (0.4, 0.9), (0.45, 0.9)]
 def told(curves, mode="min", **options):
     pool, sign = [{"x": x} for x in range(len(curves))], 1 if mode == "min" else -1
     study = Study(None, mode, max(map(len, curves)), candidates=pool, seed=0, **options)
+    sized = {"size": 1} if "objectives" in options else {}
     for trial, curve in enumerate(curves):
         for step, value in enumerate(curve, 1):
-            study.tell(trial, step, sign * value, charge=True, metrics={"step2": 2 * step})
+            study.tell(trial, step, sign * value, charge=True, metrics={"step2": 2 * step} | sized)
     return study
 
 
@@ -114,3 +116,28 @@ def test_a_search_that_ends_by_itself_has_found_one_of_the_best(toy, max_t):
     study = Study(max_t=max_t, candidates=toy.pool(64), seed=0)
     toy.run(study, lambda config, step: 0.1 + toy.loss(config, step / max_t))
     assert study.best.value < 0.1 + np.sort([toy.loss(each, 1) for each in toy.pool(64)])[4]
+
+
+@pytest.mark.parametrize("length", [7, 10, 30])
+@pytest.mark.parametrize("options", [{}, {"objectives": {"step2": "max"}}, {"repeat": {"s": [0]}}])
+def test_a_spike_never_wins_in_any_kind_of_search(length, options):
+    for place in (2, length // 2, length - 2):
+        curves = np.random.default_rng(place).normal([[0.8], [0.5]], 0.01, (2, length))
+        curves[0, place] = 0.1
+        study = told(curves, **options)
+        assert study.best.trial == 1 and min(point.value for point in study.front) > 0.4
+
+
+def test_one_repeat_or_a_constant_objective_changes_no_winner():
+    for seed in range(5):
+        curves = np.random.default_rng(seed).normal(0.5 + 0.5 ** np.arange(12), 0.02, (6, 12))
+        studies = [told(curves), told(curves, repeat={"s": [0]})]
+        studies.append(told(curves, objectives={"size": "min"}))
+        assert studies[0].front == studies[1].front == studies[2].front
+
+
+def test_only_what_may_still_win_is_kept():
+    study = told([[0.9, 0.5, 0.7, 0.8, 0.9], [0.9, 0.8, 0.7, 0.6, 0.6], [0.9, 0.6, 0.4]])
+    assert study.record.scoreboard.steps_to_keep() == {(2, 3), (0, 2)}  # the lead may be a spike
+    study.record.apply(Configured({"complete": True}))
+    assert study.record.scoreboard.steps_to_keep() == {(2, 3)}
