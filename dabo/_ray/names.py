@@ -68,6 +68,7 @@ def missing(controller: Any, trial: Trial) -> list[str]:
         *((trial, name) for name in TRIAL),
         *MODULES,
         (BasicVariantGenerator(), "_iterators"),
+        (BasicVariantGenerator(), "_total_samples"),
         (BasicVariantGenerator(), "_points_to_evaluate"),
         (SearchGenerator(Searcher()), "_experiment"),
         (TimeoutStopper(1), "_budget"),

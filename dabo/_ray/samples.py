@@ -50,6 +50,14 @@ def samples_asked_for(algorithm: Any) -> int:
     return 1 + (points if isinstance(points, int) else len(points))
 
 
+def set_num_samples(generator: Any, count: int) -> None:
+    """Of a `BasicVariantGenerator` with no grid. As to Tune, -1 is endless."""
+    total = sys.maxsize if count < 0 else count
+    for iterator in generator._iterators:
+        iterator.num_samples_left += total - iterator.num_samples
+        iterator.num_samples = generator._total_samples = total
+
+
 class Folds(NamedTuple):
     """A key over which Tune repeats each configuration."""
 

@@ -11,6 +11,7 @@ from typing import IO, Any
 from dabo._storage.atomic import replacing
 from dabo.errors import DaboError
 from dabo.record import FOLDER, DamagedRecordError, read_record
+from dabo.schedulers.script.edits import refused_edits, take_up_edits
 from dabo.schedulers.script.process import GRACE_SECONDS
 from dabo.schedulers.script.trainable import LOCK_FILE
 
@@ -18,8 +19,11 @@ _SWEEP_FILE, _SCRIPT_FILE = "sweep.json", ".script"
 
 
 @contextmanager
-def claimed(folder: Path, identity: dict[str, Any]) -> Iterator[bool]:
-    """Yields whether there is a run to go on with. Waits for the last scripts before and after."""
+def claimed(folder: Path, identity: dict[str, Any]) -> Iterator[tuple[bool, list[str]]]:
+    """Yields whether there is a run to go on with, and notes on the sweep's edits since.
+
+    It waits for the last scripts before and after.
+    """
     stored = folder / _SWEEP_FILE
     has_run = _has_run(folder)
     foreign = stored.exists() and not (has_run or (folder / LOCK_FILE).exists())
@@ -31,13 +35,13 @@ def claimed(folder: Path, identity: dict[str, Any]) -> Iterator[bool]:
             raise DaboError(f"another dabo run is at work in {folder}")
         with suppress(OSError):
             fcntl.flock(lock, fcntl.LOCK_SH)
+        notes = []
         if resumes := has_run and _has_results(folder):
-            _check_unchanged(stored, identity)
-        else:
-            with replacing(stored) as partial:
-                partial.write_text(json.dumps(identity, indent=2))
+            notes = take_up_edits(folder, _checked_identity(stored, identity), identity)
+        with replacing(stored) as partial:
+            partial.write_text(json.dumps(identity, indent=2))
         try:
-            yield resumes
+            yield resumes, notes
         finally:
             _wait_until_alone(lock)
 
@@ -49,7 +53,7 @@ def accepts(folder: Path, identity: dict[str, Any], digest: str) -> bool:
     with suppress(DaboError, OSError):
         if (folder / LOCK_FILE).exists() and not (_has_run(folder) and _has_results(folder)):
             return True
-        _check_unchanged(folder / _SWEEP_FILE, identity)
+        _checked_identity(folder / _SWEEP_FILE, identity)
         return (folder / _SCRIPT_FILE).read_text() == digest
     return False
 
@@ -88,15 +92,17 @@ def _has_results(folder: Path) -> bool:
         return True  # the scheduler rebuilds it
 
 
-def _check_unchanged(stored: Path, identity: dict[str, Any]) -> None:
+def _checked_identity(stored: Path, identity: dict[str, Any]) -> dict[str, Any]:
+    """The one that the run has had, if this sweep can go on with it."""
     now = json.loads(json.dumps(identity))
     try:
         before = dict(json.loads(stored.read_bytes()))
     except (ValueError, TypeError):
         raise DaboError(f"{stored} is damaged: give another --out") from None
     before.setdefault("script", now["script"])  # a folder of version 2 does not name it
-    if changed := [key for key in before | now if before.get(key) != now.get(key)]:
+    if changed := refused_edits(before, now):
         raise DaboError(
             f"the sweep's {', '.join(changed)} changed since the run in {stored.parent} began: "
             f"undo that to resume ({stored.name} there has the old values), or give another --out"
         )
+    return before

@@ -47,7 +47,9 @@ class SweepSpace:
         self.notes: list[str] = []
         self.varied: list[tuple[str, ...]] = []
         """The paths of the parameters that are not constant."""
-        self._grid = grid
+        self.domains: dict[tuple[str, ...], Any] = {}
+        """Of every parameter, by its path. A constant's is its value."""
+        self.is_grid = grid
         self.config = self._group(parameters, ())
 
     def _group(self, parameters: Any, path: tuple[str, ...]) -> dict[str, Any]:
@@ -64,6 +66,11 @@ class SweepSpace:
         if isinstance(spec, dict) and "parameters" in spec:
             self.ignored += [f"parameters.{name}.{key}" for key in spec if key != "parameters"]
             return self._group(spec["parameters"], path)
+        self.domains[path] = self._domain(spec, path)
+        return self.domains[path]
+
+    def _domain(self, spec: Any, path: tuple[str, ...]) -> Any:
+        name = ".".join(path)
         try:
             kind = _distribution(spec)
             keys = ["distribution", *(_OTHERS.get(kind) or _NUMERIC[kind])]
@@ -80,13 +87,13 @@ class SweepSpace:
         if isinstance(domain, range):
             self.cells *= domain.stop
         elif isinstance(domain, list):
-            if self._grid or (kind in _OTHERS and "probabilities" not in spec):
+            if self.is_grid or (kind in _OTHERS and "probabilities" not in spec):
                 domain = list({repr(option): option for option in domain}.values())
             self.cells *= len(domain)
             if all(repr(option) == repr(domain[0]) for option in domain):
                 return domain[0]
-            domain = tune.grid_search(domain) if self._grid else tune.choice(domain)
-        elif self._grid:
+            domain = tune.grid_search(domain) if self.is_grid else tune.choice(domain)
+        elif self.is_grid:
             raise DaboError(f"parameter {name!r} is {kind}, but `method: grid` needs its `values`")
         self.varied.append(path)
         return domain
@@ -100,7 +107,7 @@ class SweepSpace:
         fits = isinstance(weights, list) and len(weights) == len(values)
         if not fits or not all(is_number(w) and w >= 0 for w in weights) or not any(weights):
             raise DaboError("needs as many `probabilities` as `values`, each from 0 to 1")
-        share = 0 if self._grid else len(_QUANTILES) / sum(weights)
+        share = 0 if self.is_grid else len(_QUANTILES) / sum(weights)
         counts = [max(round(weight * share), weight > 0) for weight in weights]
         return [value for value, count in zip(values, counts, strict=True) for _ in range(count)]
 
@@ -124,7 +131,7 @@ class SweepSpace:
                 )
         if log and low <= 0:
             raise DaboError("is logarithmic, so its values must be above 0")
-        if self._grid and kind == "q_uniform" and q:  # as in W&B: from `min`, and short of `max`
+        if self.is_grid and kind == "q_uniform" and q:  # as in W&B: from `min`, and short of `max`
             count = max(1, math.ceil(round((high - low) / q, 9)))
             exact = isinstance(low, int) and isinstance(q, int)
             values = (low + n * q if exact else float(f"{low + n * q:.12g}") for n in range(count))
@@ -142,7 +149,7 @@ class SweepSpace:
             raise DaboError(f"has no multiple of {q} from {low} to {high}")
         if self._counting:
             return range(last - first + 1)
-        if first == last or self._grid:
+        if first == last or self.is_grid:
             return [_multiple(count, q) for count in range(first, last + 1)]
         low, high = _multiple(first, q), _multiple(last, q)
         if isinstance(q, float):
@@ -157,7 +164,7 @@ class SweepSpace:
             raise DaboError(
                 "needs `a` and `b` above 0" if kind == "beta" else "needs `sigma` above 0"
             )
-        if self._grid or (kind == "normal" and not q):
+        if self.is_grid or (kind == "normal" and not q):
             return tune.randn(first, second)
         values = (stats.beta if kind == "beta" else stats.norm).ppf(_QUANTILES, first, second)
         values = [math.exp(x) if kind == "log_normal" else float(x) for x in values]

@@ -47,7 +47,7 @@ class Sweep:
     resumable: bool
     notes: list[str]
     identity: dict[str, Any]
-    """What cannot change while a run goes on."""
+    """What a resume compares with the run's."""
     source: str
     """A digest of the program."""
     variables: dict[str, str]
@@ -83,7 +83,7 @@ def parse_sweep(data: Any, folder: Path, given: Command | None = None) -> Sweep:
     settings = _settings(data.get("dabo"))
     command = given or Command.parse(data.get("command"), data.get("program"), folder)
     command.variables()
-    space, samples = _search(data)
+    space, samples = search_of(data)
     _check_against(Space(space.config), settings)
     used = (*_KEYS, "method") if data.get("method") == "grid" else _KEYS
     grace, notes = _grace_period(data.get("early_terminate"), settings), []
@@ -182,7 +182,8 @@ def _check_against(space: Space, settings: dict[str, Any]) -> None:
         require_positive(f"{max_t}, which is max_t,", own_length(max_t, sample) or 0)
 
 
-def _search(data: dict[str, Any]) -> tuple[SweepSpace, int]:
+def search_of(data: dict[str, Any]) -> tuple[SweepSpace, int]:
+    """The space, and Tune's `num_samples`."""
     method, cap = data.get("method"), data.get("run_cap")
     if method not in (None, "grid", "random", "bayes"):
         raise DaboError(f"method must be grid, random or bayes, not {method!r}")

@@ -19,6 +19,7 @@ from ray.tune.search import BasicVariantGenerator
 
 from dabo._history.constraints import parse_constraints
 from dabo._history.settings import TRAINING_TIME
+from dabo._ray.samples import set_num_samples
 from dabo.errors import DaboError
 from dabo.local_ray import start_ray
 from dabo.record import Record
@@ -85,14 +86,12 @@ def run_sweep(sweep: Sweep, options: Options, launch: dict[str, Any]) -> Record:
         unfinished_may_win=sweep.resumable or arguments.get("score") == "best",
         own_output=frozenset(os.fstat(stream).st_ino for stream in (1, 2)),
     )
-    with claimed(out, sweep.identity) as resumes, _attached(sweep, out):
+    with claimed(out, sweep.identity) as (resumes, notes), _attached(sweep, out):
         (out / LAUNCH_FILE).write_text(json.dumps(launch, indent=2))
         changed = script_has_changed(out, sweep.source) and resumes
-        notes = (
-            sweep.notes + ["the script has changed, and its earlier results still count"] * changed
-        )
+        notes += ["the script has changed, and its earlier results still count"] * changed
         say(
-            *(f"dabo: {note}" for note in notes),
+            *(f"dabo: {note}" for note in sweep.notes + notes),
             f"{'Resuming' if resumes else 'Starting'} {out}; scripts run in {sweep.command.folder}",
         )
         with start_ray(cpus, address=address or "local", log_to_driver=False), _quiet_tune():
@@ -113,7 +112,7 @@ def run_sweep(sweep: Sweep, options: Options, launch: dict[str, Any]) -> Record:
                 name=out.name,
                 trial_dirname_creator=lambda trial: trial.trial_id,
                 callbacks=[
-                    _KeepLimit(samples),
+                    _KeepLimits(samples, None if sweep.space.is_grid else sweep.samples),
                     SweepProgress(scheduler, sweep.space.varied),
                     _DiscardLosers(scheduler, out),
                 ],
@@ -157,14 +156,16 @@ class _DiscardLosers(tune.Callback):
         discard_losers(self._scheduler.record, self._out)
 
 
-class _KeepLimit(tune.Callback):
-    """A restore brings back the earlier run's number of workers."""
+class _KeepLimits(tune.Callback):
+    """A restore brings back the earlier run's numbers of workers and of samples."""
 
-    def __init__(self, samples: BasicVariantGenerator) -> None:
-        self._samples, self._limit = samples, samples.max_concurrent
+    def __init__(self, samples: BasicVariantGenerator, count: int | None) -> None:
+        self._samples, self._workers, self._count = samples, samples.max_concurrent, count
 
     def setup(self, *args: Any, **info: Any) -> None:
-        self._samples.max_concurrent = self._limit
+        self._samples.max_concurrent = self._workers
+        if self._count:
+            set_num_samples(self._samples, self._count)
 
 
 def _thread_limit(sweep: Sweep, workers: int | None) -> dict[str, str]:

@@ -122,3 +122,8 @@ def _reopen(filesystem: fs.FileSystem, path: str, changes: dict[str, Any]) -> No
     changes = changes | {"complete": False}
     if not Journal(filesystem, path, fresh=False).write([Configured(changes, time=time.time())]):
         raise DaboError(f"could not write to the record in {path}")
+
+
+def reopen(experiment: str | os.PathLike[str], changes: dict[str, Any]) -> None:
+    """Let the next restore go on, with these `changes` to the record's settings."""
+    _reopen(*locate(experiment, None), changes)

@@ -61,7 +61,7 @@ def test_a_grid_with_a_baseline_a_constraint_and_a_gpu_for_each_trial(two_cpus, 
 
     write(script, "dabo: {resources: {gpu: 2}}")
     assert "this machine does not have" in dabo("run", "sweep.yaml", "--out", "more")[0]
-    assert "parameters" in dabo("run", "sweep.yaml")[0]
+    assert "method" in dabo("run", "sweep.yaml")[0]
 
 
 @pytest.mark.slow
@@ -146,6 +146,27 @@ def test_a_hung_script_times_out_and_a_target_ends_the_sweep(two_cpus, dabo):
         Path("sweep.yaml").read_text().replace("loss}", "loss, target: 999}")
     )
     assert json.loads(dabo("run", "sweep.yaml", "--json", "--out", "goal")[1])["spent"] == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("keys", ["method: grid", "run_cap: 3"])
+def test_an_edited_sweep_goes_on_with_the_same_search(two_cpus, dabo, keys):
+    def run(*edit):
+        Path("sweep.yaml").write_text(Path("sweep.yaml").read_text().replace(*edit))
+        code, out, err = dabo("run", "sweep.yaml", "--json")
+        assert code == 0
+        return json.loads(out)["best"]["config"]["x"], Path("tried").read_text().split(), err
+
+    write("echo $x >> tried; echo loss=-$x", f"{keys}\ndabo: {{max_t: 1, budget: 20, seed: 0}}")
+    _, first, _ = run("999", "5")
+    if "run_cap" in keys:
+        _, more, _ = run("run_cap: 3", "run_cap: 4")
+        assert (len(first), len(more)) == (3, 4)
+    best, tried, err = run("max: 5", "max: 9")
+    assert "new ranges for x" in err and best > 5
+    assert tried[: len(first)] == first and len(set(tried)) == len(tried)
+    assert len(tried) == (8 if "run_cap" in keys else 9)
+    assert run("", "")[1] == tried
 
 
 PREEMPTED = """

@@ -12,6 +12,7 @@ import pytest
 
 from dabo._space.space import Space
 from dabo.cli import main
+from dabo.schedulers.script.edits import refused_edits
 from dabo.schedulers.script.hydra import overrides
 from dabo.schedulers.script.sweep import read_sweep
 
@@ -258,6 +259,21 @@ def test_the_same_text_in_another_folder_is_another_sweep():
         Path(name, "train.py").touch()
         write().rename(f"{name}/sweep.yaml")
     assert read_sweep(Path("a/sweep.yaml")).identity != read_sweep(Path("b/sweep.yaml")).identity
+
+
+@pytest.mark.parametrize(
+    ("parameters", "refused"),
+    [
+        ("x: {values: [1, 20]}, n: {parameters: {c: {value: 1}}}", []),
+        ("x: {value: 3}, n: {parameters: {c: {min: 1, max: 2}}}", []),
+        ("x: {min: 0, max: 9}, n: {parameters: {c: {value: 2}}}", ["parameters.n.c"]),
+        ("y: {min: 0, max: 9}, n: {parameters: {c: {value: 1}}}", ["parameters.x", "parameters.y"]),
+    ],
+)
+def test_ranges_may_be_edited_but_not_constants_or_names(parameters, refused):
+    before = read_sweep(write(parameters="{x: {min: 0, max: 9}, n: {parameters: {c: {value: 1}}}}"))
+    now = read_sweep(write(parameters=f"{{{parameters}}}", run_cap=50))
+    assert refused_edits(before.identity, now.identity) == refused
 
 
 def test_a_sweep_file_is_not_overwritten():
