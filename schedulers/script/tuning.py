@@ -18,6 +18,7 @@ from ray import tune
 from ray.tune.search import BasicVariantGenerator
 
 from dabo._history.constraints import parse_constraints
+from dabo._history.durations import parse_budget
 from dabo._history.settings import TRAINING_TIME
 from dabo._ray.samples import set_num_samples
 from dabo.errors import DaboError
@@ -87,7 +88,9 @@ def run_sweep(sweep: Sweep, options: Options, launch: dict[str, Any]) -> Record:
         own_output=frozenset(os.fstat(stream).st_ino for stream in (1, 2)),
     )
     with claimed(out, sweep.identity) as (resumes, notes), _attached(sweep, out):
-        (out / LAUNCH_FILE).write_text(json.dumps(launch, indent=2))
+        (out / LAUNCH_FILE).write_text(
+            json.dumps(launch | {"budget": parse_budget(budget)}, indent=2)
+        )
         changed = script_has_changed(out, sweep.source) and resumes
         notes += ["the script has changed, and its earlier results still count"] * changed
         say(

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 from ray import tune
@@ -67,3 +68,22 @@ def test_a_killed_worker_goes_on_by_default_and_an_error_does_not(lab, max_failu
     assert ends == {0: killed, 1: ("failed", False)}
     assert run.trained[run.record.trials[0].id] == [1, 2, 3, 4, 5][: 3 if max_failures == 0 else 5]
     assert [trial.num_failures for trial in run.analysis.trials] == [1, 1]
+
+
+@pytest.mark.slow
+def test_a_stop_signal_waits_for_the_save_of_a_reported_step(lab):
+    class SavesSlowly(lab.trainable_class()):
+        def save_checkpoint(self, checkpoint_dir):
+            time.sleep(1)
+            return super().save_checkpoint(checkpoint_dir)
+
+    class OutOfTime(tune.Callback):
+        def on_trial_result(self, iteration, trials, trial, result, **info):
+            if result["training_iteration"] == 2:
+                os.kill(os.getpid(), signal.SIGUSR1)
+
+    options = {"num_samples": 1, "checkpoint_config": tune.CheckpointConfig(checkpoint_frequency=1)}
+    run = lab.run(SavesSlowly, DABOScheduler(max_t=3, seed=0), callbacks=[OutOfTime()], **options)
+    assert (run.record.spent, run.record.settings.complete) == (2, False)
+    run = lab.run(SavesSlowly, DABOScheduler(max_t=3, seed=0), resume=True, **options)
+    assert list(run.trained.values()) == [[1, 2, 3]]

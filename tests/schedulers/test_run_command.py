@@ -123,7 +123,11 @@ def test_the_winner_finishes_its_save_and_keeps_its_files(two_cpus, dabo, worker
     Path("model.txt").write_text("old")
     figures = json.loads(dabo("run", "sweep.yaml", "--json", "--workers", workers)[1])
     assert (figures["best"]["value"], figures["best"]["step"]) == (8, 2)
-    assert Path(figures["files"], "model.txt").read_text() == "half\n1\n"
+    model = Path(figures["files"], "model.txt")
+    if workers == 1 or model.exists():
+        assert model.read_text() == "half\n1\n"
+    else:  # no hook sees what a shell writes
+        assert "other trials ran" in figures["not_kept"]["model.txt"]
     assert Path(figures["files"], "own").read_text() == "1\n"
     assert Path("model.txt").read_text().startswith("half")
     Path("train.sh").write_text(Path("train.sh").read_text() + "# edited")

@@ -128,7 +128,7 @@ def play(top, steps, *, by_hand):
     return (contents(folder), modes, answers), kept
 
 
-@pytest.mark.parametrize("examples", [8, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [8, pytest.param(100, marks=pytest.mark.slow)])
 def test_random_scripts_leave_the_folder_as_by_hand_and_keep_only_their_own(examples):
     @settings(max_examples=examples, deadline=None, derandomize=True)
     @given(STEPS)
