@@ -14,10 +14,10 @@ from dabo.schedulers.script.files import Workplace
 from dabo.schedulers.script.listener import ScriptListener
 from dabo.schedulers.script.process import Exit, Launch, ScriptProcess
 
-_FOLDERS, _FILES_EACH, _REPEATS = 1000, 1000, 5
+_FOLDERS, _FILES_EACH, _REPEATS = 1000, 1000, 6
 _SCRIPT = f"""
 import time
-model = bytes(10**7)
+model = bytes(10**6)
 for step in range(20):
     for name in range({_FILES_EACH}):
         open(f"data/{{step}}/{{name}}", "rb").close()
@@ -55,11 +55,15 @@ def main() -> None:
                 os.close(os.open(f"{top}/data/{label}/{name}", os.O_CREAT))
         os.sync()
         for repeat in range(_REPEATS):
-            for keeps, times in seconds.items():
+            for keeps in sorted(seconds, reverse=bool(repeat % 2)):  # so that a drift cancels
                 trial = folder / "dabo-runs" / "sweep" / f"{keeps}{repeat}"
-                times.append(trial_seconds(folder, trial, keeps_files=keeps))
-        plain, kept = map(statistics.median, seconds.values())
-        print(f"{plain:.2f} s without, {kept:.2f} s with: {kept / plain - 1:+.1%}; all: {seconds}")
+                seconds[keeps].append(trial_seconds(folder, trial, keeps_files=keeps))
+        shares = [kept / plain - 1 for plain, kept in zip(*seconds.values(), strict=True)]
+        error = statistics.stdev(shares) / len(shares) ** 0.5
+        length = statistics.mean(seconds[False])
+        print(
+            f"{statistics.mean(shares):+.2%} ± {error:.2%} of a trial of {length:.1f} s", flush=True
+        )
 
 
 if __name__ == "__main__":

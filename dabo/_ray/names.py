@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 from ray.tune.experiment import Trial
-from ray.tune.search import BasicVariantGenerator, Searcher, SearchGenerator
+from ray.tune.search import BasicVariantGenerator, Repeater, Searcher, SearchGenerator
 from ray.tune.stopper import CombinedStopper, TimeoutStopper
 
 CONTROLLER = (
@@ -71,6 +71,7 @@ def missing(controller: Any, trial: Trial) -> list[str]:
         (BasicVariantGenerator(), "_total_samples"),
         (BasicVariantGenerator(), "_points_to_evaluate"),
         (SearchGenerator(Searcher()), "_experiment"),
+        (Repeater(Searcher()), "_set_index"),
         (TimeoutStopper(1), "_budget"),
         (CombinedStopper(), "_stoppers"),
         (_function_resolver(), "_fn"),
