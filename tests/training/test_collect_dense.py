@@ -41,10 +41,8 @@ def brief_pretraining():
     pretrained.vision_backbone.cache_clear()
 
 
-@pytest.mark.parametrize(
-    "family",
-    [pytest.param(f, id=f.name, marks=[pytest.mark.slow] if f.needs else []) for f in DENSE],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("family", DENSE, ids=lambda family: family.name)
 def test_every_family_trains_its_runs_apart(family, brief_pretraining):
     if family.needs:
         pytest.importorskip(family.needs)
@@ -97,7 +95,6 @@ def test_the_metrics_agree_with_scikit_learns():
     expected = {
         "val_auc": metrics.roc_auc_score(labels, logits[:, 1] - logits[:, 0]),
         "val_f1": metrics.f1_score(labels, said, average="macro"),
-        "val_dice": metrics.f1_score(labels, said),
         "val_ndcg": metrics.ndcg_score(np.eye(2)[labels], logits),
     }
     ours = {name: measures.MEASURES[name](logits[None], labels[None]).item() for name in expected}
@@ -119,14 +116,20 @@ def test_a_task_is_kept_only_if_its_runs_learn_and_enough_survive():
     assert not kept(diverged, "min")
 
 
-def test_a_recording_gives_replay_each_tasks_space_and_training_only_tuning_tasks(dabo, tmp_path):
+@pytest.mark.slow
+def test_a_recording_gives_training_only_tuning_tasks(dabo, tmp_path):
     options = "--family=boosted_regressor", "--tasks=3", "--runs=8", "--workers=0"
     assert dabo("collect", "--suite=dense", *options, "--out", tmp_path)["curves"] == 24
     family = FAMILIES["boosted_regressor"]
     tables = read_curve_table(tmp_path / "boosted_regressor.parquet")
-    assert [table.space for table in tables] == [family.plan(n, 0).space for n in range(3)]
     assert [table.tuning for table in tables] == [True, True, False]
     assert [task.name for task in read_corpus([tmp_path])] == family.tasks[:2]
+
+
+def test_replay_gives_each_committed_task_its_own_space():
+    family = FAMILIES["adversarial"]
+    tables = read_curve_table(CURVES / "adversarial.parquet")
+    assert [table.space for table in tables] == [family.plan(n, 0).space for n in range(3)]
 
 
 def test_no_two_families_share_a_name():

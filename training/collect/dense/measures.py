@@ -36,11 +36,6 @@ def _area_under_roc(logits: Tensor, labels: Tensor) -> Tensor:
     return unless_diverged(pairs_in_order / (ordered.sum(1) * (1 - ordered).sum(1)), logits)
 
 
-def _dice(logits: Tensor, labels: Tensor) -> Tensor:
-    said = logits.argmax(-1)
-    return unless_diverged(2 * (said * labels).sum(1) / (said + labels).sum(1), logits)
-
-
 def _explained(outputs: Tensor, targets: Tensor) -> Tensor:
     return 1 - squared_error(outputs, targets) / targets.var(1).mean(1)
 
@@ -57,7 +52,6 @@ MAXIMISED: dict[str, Measure] = {
     "val_accuracy": accuracy,
     "val_f1": _macro_f1,
     "val_auc": _area_under_roc,
-    "val_dice": _dice,
     "val_hit_rate": _of_ranks(lambda ranks: ranks <= 10),
     "val_mrr": _of_ranks(lambda ranks: 1 / ranks),
     "val_ndcg": _of_ranks(lambda ranks: (ranks <= 10) / (ranks + 1).log2()),

@@ -177,11 +177,11 @@ class Transformer(nn.Module):
 class TokenModel(nn.Sequential):
     """[runs, batch, context] to logits for every position."""
 
-    def __init__(self, task: Task, vocabulary: int, context: int, causal: bool = True) -> None:
+    def __init__(self, task: Task, vocabulary: int, context: int) -> None:
         width = task.most("width")
         super().__init__(
             Embedding(task, vocabulary, width),
-            Transformer(task, context, causal),
+            Transformer(task, context, causal=True),
             linear(task, width, vocabulary),
         )
 

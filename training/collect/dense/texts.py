@@ -11,7 +11,7 @@ from dabo.training.collect.dense.knobs import pick
 from dabo.training.collect.text import source_files
 
 ALPHABET = " abcdefghijklmnopqrstuvwxyz_.,()=:'\"#0"
-UNKNOWN, MASK, VOCABULARY, CONTEXT = len(ALPHABET), len(ALPHABET) + 1, len(ALPHABET) + 2, 16
+UNKNOWN, VOCABULARY, CONTEXT = len(ALPHABET), 40, 16
 PROSE = "pydoc_data"
 PRETRAINING = ("asyncio", "logging", "multiprocessing", "importlib")
 CODE = ("email", "xml", "http", "unittest", "urllib", "argparse", "tarfile", "_pydecimal")
