@@ -70,6 +70,7 @@ def missing(controller: Any, trial: Trial) -> list[str]:
         (BasicVariantGenerator(), "_iterators"),
         (BasicVariantGenerator(), "_total_samples"),
         (BasicVariantGenerator(), "_points_to_evaluate"),
+        (Repeater(Searcher()), "_set_index"),
         (SearchGenerator(Searcher()), "_experiment"),
         (Repeater(Searcher()), "_set_index"),
         (TimeoutStopper(1), "_budget"),

@@ -79,8 +79,7 @@ class Folds(NamedTuple):
 def folds_of_repeater(algorithm: Any) -> Folds | None:
     for each in searchers(algorithm):
         if isinstance(each, Repeater) and each.repeat > 1:
-            shown = getattr(each, "_set_index", True)
-            return Folds(TRIAL_INDEX, tuple(range(each.repeat)), each.repeat - 1, shown)
+            return Folds(TRIAL_INDEX, tuple(range(each.repeat)), each.repeat - 1, each._set_index)
     return None
 
 

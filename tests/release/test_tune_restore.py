@@ -1,6 +1,7 @@
 """An experiment that a release began is restored by this code, from Tune's pickle of it."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -81,8 +82,13 @@ def test_a_released_experiment_is_restored(release, kind, tmp_path):
         environment = os.environ | {"PYTHONPATH": str(home), "TUNE_GLOBAL_CHECKPOINT_S": "0"}
         return subprocess.run(command, cwd=home, env=environment, capture_output=True, text=True)
 
-    begun = run(release)
-    assert begun.returncode == -signal.SIGKILL, begun.stderr[-4000:]
+    for _ in range(3):  # Tune now and then copies its state while that is still empty
+        shutil.rmtree(tmp_path)
+        tmp_path.mkdir()
+        begun = run(release)
+        assert begun.returncode == -signal.SIGKILL, begun.stderr[-4000:]
+        if all(path.stat().st_size for path in tmp_path.glob("run/*state*")):
+            break
     before = None if kind == "dalce" else read_record(tmp_path / "run")
 
     restored = run(ROOT)
