@@ -16,6 +16,7 @@ _SAVERS = {
     "cv2": [("imwrite", 0, "filename")],
     "faiss": [("write_index", 1, "fname")],
     "lightgbm.basic": [("Booster.save_model", 1, "filename")],
+    "pandas.core.frame": [("DataFrame.to_parquet", 1, "path")],
     "pyarrow.parquet": [("write_table", 1, "where")],
     "safetensors": [("serialize_file", 1, "filename")],
     "torch": [("save", 1, "f"), ("jit.ScriptModule.save", 1, "f")],
