@@ -10,7 +10,7 @@ from dabo.benchmarks.bench import Bench
 from dabo.benchmarks.data.table import Table
 from dabo.benchmarks.figures import Figures
 from dabo.benchmarks.replay.earlier import earlier_runs, remembered
-from dabo.benchmarks.replay.methods import Method, task_seed
+from dabo.benchmarks.replay.methods import Method, drawn
 from dabo.benchmarks.replay.runner import in_parallel
 from dabo.benchmarks.replay.scores import paired_ratio
 from dabo.benchmarks.replay.simulation import simulate
@@ -33,9 +33,10 @@ def measure(bench: Bench) -> Figures:
         name: tables for name, tables in bench.suites.items() if name != MADE_UP and tables[1:]
     }
     calls = {
-        (name, seed): (suites[name], tables[seed % len(tables)].name, seed, bench.options)
+        (name, index): (suites[name], tables[place].name, seed, bench.options)
         for name, tables in reporting_families(suites).items()
-        for seed in range(bench.replays)
+        for index in range(bench.replays)
+        for seed, place in [divmod(index, len(tables))]
     }
     found = dict(in_parallel(regrets_of, calls, bench.runner.jobs, "Replaying"))
     by_family = {name: [found[key] for key in calls if key[0] == name] for name in suites}
@@ -63,8 +64,7 @@ def regrets_of(
     from dabo.benchmarks.baselines.transfer import METHODS, transfer
 
     table = next(table for table in family if table.name == task)
-    seed, setup = task_seed(table, seed), budgeted(table)
-    pool = table.sample(setup.pool or 1, np.random.default_rng(seed))
+    pool, seed = drawn(table, seed, setup := budgeted(table))
     earlier = {arm: earlier_runs(table, family, n, seed, kind) for arm, (n, kind) in WARM.items()}
     methods = {"Cold": Method("dabo", options), "ASHA": Method("asha")}
     for arm, runs in earlier.items():
@@ -79,8 +79,7 @@ def long_regrets_of(
 ) -> np.ndarray:
     """With five earlier runs and under ASHA, at a budget of thirty full trials."""
     table = next(table for table in family if table.name == task)
-    seed, setup = task_seed(table, seed), budgeted(table, 30)
-    pool = table.sample(setup.pool or 1, np.random.default_rng(seed))
+    pool, seed = drawn(table, seed, setup := budgeted(table, 30))
     earlier = remembered(earlier_runs(table, family, 5, seed), table)
     warm = Method("dabo", options | {"earlier": earlier})
     traces = (simulate(pool, m.start(pool, seed, setup), setup) for m in (warm, Method("asha")))

@@ -21,10 +21,10 @@ from dabo._space.space import Space
 _REFERENCE_SAMPLES = 400
 _ATTEMPTS = 25
 _MOST_COMPARED = 4096
-UNTRIED = 32
-"""New trials that one decision scores..."""
-_NEARBY = 8
-"""...of which this many are the nearest to one of..."""
+_UNTRIED = 32, 128
+"""One decision scores a quarter of the new trials, within these two numbers..."""
+_NEARBY = 0.25
+"""...and this share of those are the nearest to one of..."""
 PARENTS = 6
 """...the best trials."""
 _PROPOSED = 48
@@ -51,12 +51,13 @@ def shortlist(
     rng: np.random.Generator,
 ) -> NDArray[np.int64]:
     """The `new` trials to score: some near one of the `parents`, and some at random."""
-    if len(new) <= UNTRIED:
+    count = int(np.clip(len(new) // 4, *_UNTRIED))
+    if len(new) <= count:
         return new
     sample = rng.permutation(new)[:_MOST_COMPARED]
     distances = cdist(rows[[rng.choice(parents)]], rows.take(sample, 0), "sqeuclidean")[0]
-    distances[: UNTRIED - _NEARBY] = -1
-    return np.sort(sample[np.argpartition(distances, UNTRIED)[:UNTRIED]])
+    distances[: count - round(_NEARBY * count)] = -1
+    return np.sort(sample[np.argpartition(distances, count)[:count]])
 
 
 class Candidates:
