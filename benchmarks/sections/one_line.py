@@ -15,6 +15,8 @@ from dabo.benchmarks.sections.open_space import real_families, searches
 
 SAMPLES = (24, 64)
 SETUPS = {"one-line": unchanged(Setup(None)), "one-line-checkpoints": Setup(None)}
+_MOST_TASKS = 4
+"""Of a family. Fitting a surrogate costs more than searching it."""
 _ASHA_DRAWS = 10
 """ASHA's replays are cheap, so each of DABO's is paired with the mean of so many."""
 
@@ -42,7 +44,7 @@ def _family(bench: Bench, tables: Sequence[Table]) -> np.ndarray:
     return np.array(
         [
             [[outcome(search, count, setup) for count in SAMPLES] for setup in SETUPS.values()]
-            for search in searches(bench, tables)
+            for search in searches(bench, tables[:_MOST_TASKS])
         ]
     )
 
