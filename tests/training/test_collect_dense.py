@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeRegressor
 from dabo.benchmarks.data.curve_tables import read_curve_table
 from dabo.training.collect.dense import measures, pretrained, trees
 from dabo.training.collect.dense.families import FAMILIES as DENSE
-from dabo.training.collect.dense.models import Perceptron
+from dabo.training.collect.dense.models import BatchedPerceptron
 from dabo.training.collect.dense.quality import learns
 from dabo.training.collect.dense.task import Task
 from dabo.training.collect.space import sample_config
@@ -68,7 +68,7 @@ def test_a_seed_fixes_the_curves_and_each_run_has_its_own_length():
 def test_a_narrow_shallow_run_uses_only_its_part_of_the_cohorts_network():
     torch.manual_seed(0)
     shapes = [{"width": 2, "depth": 1}, {"width": 6, "depth": 3}]
-    model = Perceptron(task_of([shape | {"epochs": 1} for shape in shapes]), 4, 3)
+    model = BatchedPerceptron(task_of([shape | {"epochs": 1} for shape in shapes]), 4, 3)
     inputs = torch.randn(2, 5, 4)
     expected = (inputs[0] @ model.first[0].weight[0, :, :2]).relu() @ model.head.weight[0, :2]
     torch.testing.assert_close(model(inputs)[0], expected)

@@ -11,8 +11,8 @@ from dabo.training.collect.dense import tables
 from dabo.training.collect.dense.family import family
 from dabo.training.collect.dense.knobs import PERCEPTRON, Knob, fixed
 from dabo.training.collect.dense.measures import RETURN, unless_diverged
-from dabo.training.collect.dense.models import Perceptron
-from dabo.training.collect.dense.task import Examples, Reports, Task, tensor
+from dabo.training.collect.dense.models import BatchedPerceptron
+from dabo.training.collect.dense.task import LabelledData, Reports, Task, tensor
 from dabo.training.collect.space import choice, logarithmic, uniform
 
 OPTIMISERS = ("adam", "adam", "adam", "adamw", "rmsprop")
@@ -69,7 +69,7 @@ class Hovercraft:
 )
 def proximal_policy(task: Task) -> Reports:
     world, episodes, reuse = Hovercraft(task), task.pick(4, 6), task.pick(2, 4)
-    actor, critic = Perceptron(task, 4, 2), Perceptron(task, 5, 1)
+    actor, critic = BatchedPerceptron(task, 4, 2), BatchedPerceptron(task, 5, 1)
     log_noise = nn.Parameter(task["action_noise"].log().repeat(1, 1, 2))
     clock = task.each(torch.linspace(1, -1, MOVES).repeat_interleave(episodes)[:, None])
     discount, clip = 1 - task["one_minus_discount"], task["clip_range"]
@@ -162,8 +162,8 @@ def group_policy(task: Task) -> Reports:
     """Samples several answers to a question, and learns only which of them were rewarded."""
     answers, group = task.pick(5, 10), task.most("group_size")
     inputs, labels = tables.draw_classes(task.rng, answers, sizes=(1000, 6000))
-    examples = Examples(task, tables.HELD_OUT, inputs, labels)
-    model = Perceptron(task, inputs.shape[1], answers)
+    examples = LabelledData(task, tables.HELD_OUT, inputs, labels)
+    model = BatchedPerceptron(task, inputs.shape[1], answers)
     member = task.mask("group_size") / task["group_size"]
 
     def loss() -> Tensor:
@@ -224,7 +224,10 @@ class Catch:
 )
 def q_network(task: Task) -> Reports:
     world, players = Catch(task), 4
-    model, target = Perceptron(task, 4, 3), Perceptron(task, 4, 3).requires_grad_(False)
+    model, target = (
+        BatchedPerceptron(task, 4, 3),
+        BatchedPerceptron(task, 4, 3).requires_grad_(False),
+    )
     target.load_state_dict(model.state_dict())
     total = task.steps * task.updates
     memory, updates = torch.zeros(task.runs, total * players, 10), itertools.count()

@@ -10,13 +10,13 @@ from dabo.training.collect.dense import measures, texts
 from dabo.training.collect.dense.family import MOSTLY_ADAM, family
 from dabo.training.collect.dense.knobs import DROPOUT, PERCEPTRON, SMOOTHING, TRANSFORMER, Knob
 from dabo.training.collect.dense.models import (
+    BatchedPerceptron,
     Dropout,
     Embedding,
     Masked,
-    Perceptron,
     TokenModel,
 )
-from dabo.training.collect.dense.task import Examples, Reports, Task, tensor
+from dabo.training.collect.dense.task import LabelledData, Reports, Task, tensor
 from dabo.training.collect.space import logarithmic, uniform
 
 HELD_OUT = 400
@@ -66,7 +66,7 @@ def _favourites(task: Task, logits: np.ndarray, count: int) -> np.ndarray:
 
 def _rank(task: Task, cells: np.ndarray, shape: tuple[int, ...], loss_name: str) -> Reports:
     """Learns to put a cell's last index above random ones, given its others."""
-    examples = Examples(task, HELD_OUT, cells[:, :-1], cells[:, -1])
+    examples = LabelledData(task, HELD_OUT, cells[:, :-1], cells[:, -1])
     model, used = Factors(task, shape[:-1], shape[-1]), task.mask("negatives")
 
     def loss() -> Tensor:
@@ -105,7 +105,7 @@ def matrix_factorisation(task: Task) -> Reports:
     cells = _favourites(task, np.zeros((users, items)), int(users * items * task.pick(0.4, 0.7)))
     ratings = _tastes(task, users, items)[*cells.T, None]
     ratings += task.rng.normal(0, task.pick(0.1, 0.3, 0.6), ratings.shape)
-    examples = Examples(task, HELD_OUT, cells[:, :1], cells[:, 1:], ratings)
+    examples = LabelledData(task, HELD_OUT, cells[:, :1], cells[:, 1:], ratings)
     model = Factors(task, (users,), items)
 
     def loss() -> Tensor:
@@ -172,7 +172,7 @@ def next_item(task: Task) -> Reports:
         logits = last[chosen[-1]] + earlier[chosen[-2]] / 2
         chosen.append((logits + task.rng.gumbel(size=logits.shape)).argmax(1))
     sessions = np.stack(chosen, 1)
-    examples = Examples(task, 64, sessions[:, :-1], sessions[:, 1:])
+    examples = LabelledData(task, 64, sessions[:, :-1], sessions[:, 1:])
     return task.fit(TokenModel(task, items, context=8), examples)
 
 
@@ -182,7 +182,7 @@ class DeepFactorisationMachine(nn.Module):
         size = task.most("embedding_size")
         table = Embedding(task, fields * values, size, 0.1)
         self.embedding = nn.Sequential(table, Masked(task, "embedding_size"))
-        self.deep = Perceptron(task, fields * size, 1)
+        self.deep = BatchedPerceptron(task, fields * size, 1)
 
     def forward(self, rows: Tensor) -> Tensor:
         vectors = self.embedding(rows).unflatten(1, rows.shape[1:])
@@ -210,7 +210,7 @@ def click_prediction(task: Task) -> Reports:
     for field in range(fields - 1):
         logits += 0.7 * _tastes(task, values, values)[rows[:, field], rows[:, field + 1]]
     clicks = task.rng.random(count) < expit(logits)
-    examples = Examples(task, 600, rows + values * np.arange(fields), clicks)
+    examples = LabelledData(task, 600, rows + values * np.arange(fields), clicks)
     return task.fit(DeepFactorisationMachine(task, fields, values), examples)
 
 

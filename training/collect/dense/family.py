@@ -28,7 +28,7 @@ MOSTLY_SGD = ("sgd", "sgd", "sgd", "sgd", "adamw", "rmsprop")
 
 
 @dataclass(frozen=True)
-class Plan:
+class TaskPlan:
     space: dict[str, Domain]
     constants: Config
     metric: str
@@ -85,7 +85,7 @@ class DenseFamily:
         tuning = [task for number, task in enumerate(self.tasks) if number not in reporting]
         return [] if self.held_out else tuning
 
-    def plan(self, number: int, seed: int) -> Plan:
+    def plan(self, number: int, seed: int) -> TaskPlan:
         for pair in SIZE_PAIRS if self.widths else ():
             if self.widths and number in pair:
                 knobs = {name: knob for name, knob in self.knobs.items() if name != "width"}
@@ -129,7 +129,7 @@ class DenseFamily:
     def _rng(self, seed: int, number: int, purpose: str) -> np.random.Generator:
         return np.random.default_rng([seed, number, zlib.crc32(f"{self.name} {purpose}".encode())])
 
-    def _draw(self, number: int, seed: int) -> Plan:
+    def _draw(self, number: int, seed: int) -> TaskPlan:
         rng = self._rng(seed, number, "space")
         chosen, given, knobs = self._draw_optimiser(rng)
         if self.batch:
@@ -146,7 +146,7 @@ class DenseFamily:
             given["epochs"] = steps
         space, constants = drawing.draw_space(chosen, knobs | dict(self.knobs), rng)
         examples = max(1, round(updates / steps)) * max(1, self.batch)
-        return Plan(space, given | constants, pick(self.metrics, rng), examples, number)
+        return TaskPlan(space, given | constants, pick(self.metrics, rng), examples, number)
 
     def _draw_optimiser(
         self, rng: np.random.Generator

@@ -9,14 +9,14 @@ from dabo.training.collect.dense.family import MOSTLY_ADAM, family
 from dabo.training.collect.dense.knobs import DROPOUT, PERCEPTRON, TRANSFORMER, Knob
 from dabo.training.collect.dense.models import (
     Apply,
+    BatchedPerceptron,
+    BatchedRecurrent,
     Dropout,
     Masked,
-    Perceptron,
-    Recurrent,
     linear,
     patch_transformer,
 )
-from dabo.training.collect.dense.task import Examples, Reports, Task
+from dabo.training.collect.dense.task import LabelledData, Reports, Task
 from dabo.training.collect.space import logarithmic
 
 WINDOW, HORIZON, HELD_OUT = 32, 4, 256
@@ -42,13 +42,13 @@ def _series(task: Task, length: int) -> np.ndarray:
     )
 
 
-def _examples(task: Task) -> Examples:
+def _examples(task: Task) -> LabelledData:
     """Windows, oldest value first, and what follows each. No target is on both sides."""
     span = WINDOW + HORIZON
     series = _series(task, HELD_OUT + 2 * span + task.pick(150, 600, 4000))
     rows = np.lib.stride_tricks.sliding_window_view(series, span)
     rows = np.concatenate([rows[-HELD_OUT:], rows[: -HELD_OUT - span]])
-    return Examples(task, HELD_OUT, rows[:, :WINDOW], rows[:, WINDOW:])
+    return LabelledData(task, HELD_OUT, rows[:, :WINDOW], rows[:, WINDOW:])
 
 
 @family(
@@ -64,7 +64,7 @@ def window_forecasting(task: Task) -> Reports:
     model = nn.Sequential(
         Apply(lambda windows: windows[..., -lookback:].flip(2)),
         Masked(task, "lookback"),
-        Perceptron(task, lookback, HORIZON, residual=True),
+        BatchedPerceptron(task, lookback, HORIZON, residual=True),
     )
     return task.fit(model, _examples(task))
 
@@ -98,7 +98,7 @@ def patch_forecasting(task: Task) -> Reports:
 def recurrent_forecasting(task: Task) -> Reports:
     model = nn.Sequential(
         Apply(lambda windows: windows.reshape(task.runs, -1, 4)),
-        Recurrent(task, 4, context=WINDOW // 4),
+        BatchedRecurrent(task, 4, context=WINDOW // 4),
         Apply(lambda states: states.unflatten(1, (-1, WINDOW // 4))[:, :, -1]),
         Dropout(task),
         linear(task, task.most("width"), HORIZON),

@@ -11,8 +11,8 @@ from dabo.training.collect.dense import images
 from dabo.training.collect.dense.family import MOSTLY_ADAM, family
 from dabo.training.collect.dense.images import PIXELS
 from dabo.training.collect.dense.knobs import DROPOUT, PERCEPTRON, Knob, fixed
-from dabo.training.collect.dense.models import Perceptron
-from dabo.training.collect.dense.task import Examples, Reports, Task, tensor
+from dabo.training.collect.dense.models import BatchedPerceptron
+from dabo.training.collect.dense.task import LabelledData, Reports, Task, tensor
 from dabo.training.collect.layers import squared_error
 from dabo.training.collect.space import logarithmic, uniform
 
@@ -49,8 +49,8 @@ def _points(task: Task, count: int, dimensions: int) -> np.ndarray:
 def diffusion(task: Task) -> Reports:
     """Predicts the noise in a point. `noise_shift` moves the levels that training draws."""
     dimensions = task.pick(2, 4, 8, 16)
-    examples = Examples(task, 512, _points(task, 512 + task.pick(100, 5000), dimensions))
-    model = Perceptron(task, dimensions + 2, dimensions, residual=True)
+    examples = LabelledData(task, 512, _points(task, 512 + task.pick(100, 5000), dimensions))
+    model = BatchedPerceptron(task, dimensions + 2, dimensions, residual=True)
 
     def error(points: Tensor, noise: Tensor, levels: Tensor) -> Tensor:
         angles = levels.sigmoid() * torch.pi / 2
@@ -74,8 +74,8 @@ def diffusion(task: Task) -> Reports:
     updates=300,
 )
 def masked_autoencoder(task: Task) -> Reports:
-    examples = Examples(task, 128, images.draw_images(task.rng)[0])
-    model = Perceptron(task, PIXELS, PIXELS, residual=True)
+    examples = LabelledData(task, 128, images.draw_images(task.rng)[0])
+    model = BatchedPerceptron(task, PIXELS, PIXELS, residual=True)
     (asked,), shown = examples.validation, torch.rand(128, PIXELS) > task.pick(0.3, 0.5, 0.7)
 
     def loss() -> Tensor:
@@ -103,8 +103,10 @@ def masked_autoencoder(task: Task) -> Reports:
 )
 def normalising_flow(task: Task) -> Reports:
     half = task.pick(1, 2, 4)
-    examples = Examples(task, 256, _points(task, 256 + task.pick(100, 400, 5000), 2 * half))
-    model = nn.ModuleList(Perceptron(task, half, 2 * half) for _ in range(task.most("couplings")))
+    examples = LabelledData(task, 256, _points(task, 256 + task.pick(100, 400, 5000), 2 * half))
+    model = nn.ModuleList(
+        BatchedPerceptron(task, half, 2 * half) for _ in range(task.most("couplings"))
+    )
     present = task.mask("couplings").split(1, 2)
 
     def surprise(points: Tensor) -> Tensor:
@@ -138,8 +140,8 @@ def normalising_flow(task: Task) -> Reports:
 def adversarial(task: Task) -> Reports:
     """A GAN, whose two players move at once."""
     dimensions = task.pick(2, 3, 6)
-    examples = Examples(task, 512, _points(task, 5000, dimensions))
-    maker, critic = Perceptron(task, 6, dimensions), Perceptron(task, dimensions, 1)
+    examples = LabelledData(task, 512, _points(task, 5000, dimensions))
+    maker, critic = BatchedPerceptron(task, 6, dimensions), BatchedPerceptron(task, dimensions, 1)
     directions = functional.normalize(tensor(task.rng.normal(size=(dimensions, 12))), dim=0)
     wanted = (examples.validation[0][:1] @ directions).sort(1).values
 

@@ -17,7 +17,7 @@ from dabo.training.collect.dense.models import (
     activation,
     linear,
 )
-from dabo.training.collect.dense.task import Examples, Reports, Task, tensor
+from dabo.training.collect.dense.task import LabelledData, Reports, Task, tensor
 from dabo.training.collect.space import logarithmic, uniform
 
 WIDTH = {"width": Knob(logarithmic(4, 24), (8, 16), 2.0)}
@@ -107,7 +107,7 @@ def graph_regression(task: Task) -> Reports:
         states = np.tanh(states + bonds @ states @ rng.normal(0, 0.4, (6, 6)))
     targets = scale(states.sum(1) @ rng.normal(size=(6, 1)))
     targets += rng.normal(0, task.pick(0.02, 0.1, 0.3), targets.shape)
-    return task.fit(MessagePassing(task), Examples(task, 96, elements, bonds, targets))
+    return task.fit(MessagePassing(task), LabelledData(task, 96, elements, bonds, targets))
 
 
 FAMILIES = [node_classification, graph_regression]

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from dabo.training.collect.dense.knobs import Knob, pick
 from dabo.training.collect.dense.models import Apply, Dropout, linear
-from dabo.training.collect.dense.task import Examples, Task
+from dabo.training.collect.dense.task import LabelledData, Task
 from dabo.training.collect.layers import CohortConvolution
 from dabo.training.collect.space import uniform
 
@@ -81,9 +81,9 @@ def draw_images(
     return images, np.where(wrong, rng.integers(classes, size=count), labels), classes
 
 
-def examples(task: Task, *arrays: np.ndarray) -> Examples:
+def examples(task: Task, *arrays: np.ndarray) -> LabelledData:
     """With a part of the held-out images, for a model whose validation would outweigh training."""
-    return Examples(task, 128, *(values[HELD_OUT - 128 :] for values in arrays))
+    return LabelledData(task, 128, *(values[HELD_OUT - 128 :] for values in arrays))
 
 
 def as_patches(side: int) -> nn.Module:

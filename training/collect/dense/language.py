@@ -7,15 +7,15 @@ from dabo.training.collect.dense import measures, texts
 from dabo.training.collect.dense.family import MOSTLY_ADAM, family
 from dabo.training.collect.dense.knobs import DROPOUT, SMOOTHING, TRANSFORMER, Knob
 from dabo.training.collect.dense.models import (
+    BatchedRecurrent,
     Dropout,
     Embedding,
     Masked,
-    Recurrent,
     TokenModel,
     linear,
     pooled,
 )
-from dabo.training.collect.dense.task import Examples, Reports, Task
+from dabo.training.collect.dense.task import LabelledData, Reports, Task
 from dabo.training.collect.dense.texts import CONTEXT, VOCABULARY
 from dabo.training.collect.space import logarithmic
 
@@ -36,7 +36,7 @@ WIDTH = {"width": Knob(logarithmic(6, 40), (16, 24, 32))}
 )
 def language_model(task: Task) -> Reports:
     tokens = texts.draw_windows(task.rng, (400, 1500, 20_000, 20_000))
-    examples = Examples(task, 32, tokens[:, :-1], tokens[:, 1:])
+    examples = LabelledData(task, 32, tokens[:, :-1], tokens[:, 1:])
     return task.fit(TokenModel(task, VOCABULARY, CONTEXT), examples)
 
 
@@ -53,11 +53,11 @@ def recurrent_language_model(task: Task) -> Reports:
     tokens = texts.draw_windows(task.rng, (300, 1000, 20_000))[:, :13]
     model = nn.Sequential(
         Embedding(task, VOCABULARY, 16),
-        Recurrent(task, 16, context=12),
+        BatchedRecurrent(task, 16, context=12),
         Dropout(task),
         linear(task, task.most("width"), VOCABULARY),
     )
-    return task.fit(model, Examples(task, 48, tokens[:, :-1], tokens[:, 1:]))
+    return task.fit(model, LabelledData(task, 48, tokens[:, :-1], tokens[:, 1:]))
 
 
 @family(
@@ -85,7 +85,7 @@ def bag_of_words(task: Task) -> Reports:
         linear(task, width, len(packages)),
     )
     inputs = np.concatenate(passages).reshape(-1, length)[rows]
-    return task.fit(model, Examples(task, min(400, len(rows) // 2), inputs, labels[rows]))
+    return task.fit(model, LabelledData(task, min(400, len(rows) // 2), inputs, labels[rows]))
 
 
 FAMILIES = [

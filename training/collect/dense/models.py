@@ -123,7 +123,7 @@ class LowRank(nn.Module):
         return torch.baddbmm(self.frozen(inputs), self.down(inputs) * self.scale, self.up)
 
 
-class Perceptron(nn.Module):
+class BatchedPerceptron(nn.Module):
     """With each run's `width`, `depth`, `activation`, `norm` and `dropout`."""
 
     def __init__(self, task: Task, before: int, after: int, residual: bool = False) -> None:
@@ -203,7 +203,7 @@ def patch_transformer(task: Task, patches: int, size: int, after: int) -> nn.Seq
     )
 
 
-class Recurrent(nn.Module):
+class BatchedRecurrent(nn.Module):
     """A GRU: [runs, batch * context, before] to [runs, batch * context, width]."""
 
     def __init__(self, task: Task, before: int, context: int) -> None:

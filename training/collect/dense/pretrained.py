@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from dabo.training.collect.dense import images, texts
 from dabo.training.collect.dense.knobs import fixed
 from dabo.training.collect.dense.models import TokenModel
-from dabo.training.collect.dense.task import Examples, Task
+from dabo.training.collect.dense.task import LabelledData, Task
 from dabo.training.collect.space import Config
 
 LANGUAGE = {"width": 24, "depth": 1, "activation": "gelu"}
@@ -22,7 +22,7 @@ RECIPE = {"lr": 0.012, "warmup": 0.05, "schedule": "cosine", "weight_decay": 0.0
 
 
 def train_one(
-    config: Config, updates: int, build: Callable[[Task], tuple[nn.Module, Examples]]
+    config: Config, updates: int, build: Callable[[Task], tuple[nn.Module, LabelledData]]
 ) -> nn.Module:
     """A cohort of one, on the CPU. It leaves the recorded task's random numbers as they were."""
     with torch.device("cpu"), torch.random.fork_rng(devices=[]):
@@ -48,10 +48,10 @@ def copy_weights(source: nn.Module, cohort: nn.Module) -> None:
 
 @cache
 def language_base() -> nn.Module:
-    def build(task: Task) -> tuple[nn.Module, Examples]:
+    def build(task: Task) -> tuple[nn.Module, LabelledData]:
         tokens = texts.windows(texts.PRETRAINING, 50_000, task.rng)
         model = TokenModel(task, texts.VOCABULARY, texts.CONTEXT)
-        return model, Examples(task, 8, tokens[:, :-1], tokens[:, 1:])
+        return model, LabelledData(task, 8, tokens[:, :-1], tokens[:, 1:])
 
     return train_one(LANGUAGE, UPDATES, build)
 
@@ -64,9 +64,9 @@ def language_model(task: Task) -> TokenModel:
 
 @cache
 def vision_backbone() -> nn.Module:
-    def build(task: Task) -> tuple[nn.Module, Examples]:
+    def build(task: Task) -> tuple[nn.Module, LabelledData]:
         pictures, labels = images.glyphs(64, 12_000, task.rng)
         pictures = (pictures - pictures.mean()) / pictures.std()
-        return images.ConvolutionalNetwork(task, 64), Examples(task, 8, pictures, labels)
+        return images.ConvolutionalNetwork(task, 64), LabelledData(task, 8, pictures, labels)
 
     return train_one(VISION | {"augmentation": 0.5}, UPDATES, build).get_submodule("backbone")

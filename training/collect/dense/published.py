@@ -12,12 +12,12 @@ from dabo.training.collect.dense.family import family
 from dabo.training.collect.dense.knobs import DROPOUT, PERCEPTRON, SMOOTHING, Knob
 from dabo.training.collect.dense.models import (
     Apply,
+    BatchedPerceptron,
     Dropout,
     LowRank,
-    Perceptron,
     linear,
 )
-from dabo.training.collect.dense.task import Examples, Reports, Task, tensor
+from dabo.training.collect.dense.task import LabelledData, Reports, Task, tensor
 from dabo.training.collect.dense.transfer import FINE_TUNING
 from dabo.training.collect.layers import normalise
 from dabo.training.collect.space import choice, logarithmic
@@ -48,9 +48,9 @@ def last_layer() -> dict[str, Tensor]:
     return encoders.load(encoders.MINILM).encoder.layer[-1].state_dict()
 
 
-def _examples(task: Task, features: Tensor, labels: np.ndarray) -> Examples:
+def _examples(task: Task, features: Tensor, labels: np.ndarray) -> LabelledData:
     rows = task.rng.permutation(len(labels))[: HELD_OUT + task.pick(150, 500, 2000)]
-    return Examples(task, HELD_OUT, tensor(features)[tensor(rows)], labels[rows])
+    return LabelledData(task, HELD_OUT, tensor(features)[tensor(rows)], labels[rows])
 
 
 def _frozen(name: str) -> nn.Module:
@@ -110,7 +110,7 @@ def minilm_low_rank(task: Task) -> Reports:
 def resnet_head(task: Task) -> Reports:
     features, labels = encoded_images(task.pick(*range(IMAGE_SETS)))
     examples = _examples(task, (features - features.mean(0)) / features.std(), labels)
-    return task.fit(Perceptron(task, features.shape[1], int(labels.max()) + 1), examples)
+    return task.fit(BatchedPerceptron(task, features.shape[1], int(labels.max()) + 1), examples)
 
 
 FAMILIES = [minilm_low_rank, resnet_head]

@@ -14,13 +14,13 @@ from dabo.training.collect.dense.knobs import (
     Knob,
 )
 from dabo.training.collect.dense.models import (
+    BatchedPerceptron,
     Dropout,
-    Perceptron,
     activation,
     linear,
 )
 from dabo.training.collect.dense.tables import HELD_OUT
-from dabo.training.collect.dense.task import Examples, Reports, Task, tensor
+from dabo.training.collect.dense.task import LabelledData, Reports, Task, tensor
 from dabo.training.collect.space import choice, logarithmic, uniform
 
 NORM = {"norm": Knob(choice("none", "rms", "batch"), ("none", "none", "rms", "batch"), 0.7)}
@@ -41,9 +41,9 @@ INPUT_DROPOUT = {"input_dropout": Knob(uniform(0.0, 0.4), (0.0,), 0.7)}
 def tabular_classifier(task: Task) -> Reports:
     classes = task.pick(2, 2, 3, 5, 10)
     inputs, labels = tables.draw_classes(task.rng, classes)
-    network = Perceptron(task, inputs.shape[1], classes)
+    network = BatchedPerceptron(task, inputs.shape[1], classes)
     model = nn.Sequential(Dropout(task, "input_dropout"), network)
-    return task.fit(model, Examples(task, HELD_OUT, inputs, labels))
+    return task.fit(model, LabelledData(task, HELD_OUT, inputs, labels))
 
 
 @family(
@@ -62,8 +62,8 @@ def tabular_regressor(task: Task) -> Reports:
         near = errors.minimum(task["huber_delta"])
         return (near * (errors - near / 2)).mean((1, 2))
 
-    model = Perceptron(task, inputs.shape[1], 1, residual=True)
-    return task.fit(model, Examples(task, HELD_OUT, inputs, targets), huber)
+    model = BatchedPerceptron(task, inputs.shape[1], 1, residual=True)
+    return task.fit(model, LabelledData(task, HELD_OUT, inputs, targets), huber)
 
 
 @family(
@@ -84,8 +84,8 @@ def tabular_regressor(task: Task) -> Reports:
 def architecture_search(task: Task) -> Reports:
     classes = task.pick(3, 5, 10)
     inputs, labels = tables.draw_classes(task.rng, classes, sizes=(1500, 10_000))
-    model = Perceptron(task, inputs.shape[1], classes, residual=task.pick(True, False))
-    return task.fit(model, Examples(task, HELD_OUT, inputs, labels))
+    model = BatchedPerceptron(task, inputs.shape[1], classes, residual=task.pick(True, False))
+    return task.fit(model, LabelledData(task, HELD_OUT, inputs, labels))
 
 
 @family(
@@ -108,7 +108,7 @@ def logistic_regression(task: Task) -> Reports:
         return task.loss(logits, wanted) + (task["l1_penalty"] * weights.weight.abs()).sum((1, 2))
 
     model = nn.Sequential(Dropout(task, "input_dropout"), weights)
-    return task.fit(model, Examples(task, HELD_OUT, features, labels), loss)
+    return task.fit(model, LabelledData(task, HELD_OUT, features, labels), loss)
 
 
 class Experts(nn.Module):
@@ -151,7 +151,7 @@ def mixture_of_experts(task: Task) -> Reports:
     def loss(outputs: Tensor, wanted: Tensor) -> Tensor:
         return task.loss(outputs, wanted) + (task["balance_weight"] * model.imbalance).flatten()
 
-    return task.fit(model, Examples(task, HELD_OUT, inputs, targets), loss)
+    return task.fit(model, LabelledData(task, HELD_OUT, inputs, targets), loss)
 
 
 @family(
@@ -172,7 +172,7 @@ def mixture_of_experts(task: Task) -> Reports:
 def physics_informed(task: Task) -> Reports:
     """Solves u' + au = f from the equation and u at one end, without seeing the solution."""
     damping, frequency, phase = task.rng.uniform([0.2, 1.5, 0], [2, 5, 6]).tolist()
-    model, gap = Perceptron(task, 1, 1), 0.05
+    model, gap = BatchedPerceptron(task, 1, 1), 0.05
     grid, start = task.each(tensor(np.linspace(-1, 1, 64)[:, None])), -torch.ones(task.runs, 1, 1)
 
     def solution(places: Tensor) -> Tensor:

@@ -93,7 +93,7 @@ class Task:
     def fit(
         self,
         model: nn.Module,
-        examples: "Examples",
+        examples: "LabelledData",
         loss: Measure | None = None,
         shares: Mapping[str, Tensor] | None = None,
     ) -> Reports:
@@ -110,7 +110,7 @@ class Task:
         )
 
 
-class Examples:
+class LabelledData:
     """Arrays with one example a row. The first `held_out` rows are for validation."""
 
     def __init__(self, task: Task, held_out: int, *arrays: np.ndarray | Tensor) -> None:

@@ -14,13 +14,13 @@ from dabo.training.collect.dense.knobs import (
     fixed,
 )
 from dabo.training.collect.dense.models import (
+    BatchedPerceptron,
     Dropout,
     LowRank,
-    Perceptron,
     TokenModel,
     linear,
 )
-from dabo.training.collect.dense.task import Examples, Reports, Task
+from dabo.training.collect.dense.task import LabelledData, Reports, Task
 from dabo.training.collect.dense.texts import CONTEXT, VOCABULARY
 from dabo.training.collect.layers import CohortLinear
 from dabo.training.collect.space import choice, logarithmic, uniform
@@ -39,7 +39,7 @@ FINE_TUNING = {"optimisers": MOSTLY_ADAM, "reports": (10, 22), "batch": 4, "upda
 def domain_adaptation(task: Task) -> Reports:
     """All of the language model, on a little text of another kind."""
     tokens = texts.draw_windows(task.rng, (200, 400, 1000, 5000))
-    examples = Examples(task, 32, tokens[:, :-1], tokens[:, 1:])
+    examples = LabelledData(task, 32, tokens[:, :-1], tokens[:, 1:])
     return task.fit(pretrained.language_model(task), examples)
 
 
@@ -63,7 +63,7 @@ def low_rank_adapters(task: Task) -> Reports:
             frozen = block.get_submodule(name)
             assert isinstance(frozen, CohortLinear)
             block.set_submodule(name, LowRank(task, frozen, *frozen.weight.shape[1:]))
-    return task.fit(model, Examples(task, 32, tokens[:, :-1], tokens[:, 1:]))
+    return task.fit(model, LabelledData(task, 32, tokens[:, :-1], tokens[:, 1:]))
 
 
 class Prompted(nn.Module):
@@ -95,11 +95,11 @@ class Prompted(nn.Module):
 )
 def prompt_tuning(task: Task) -> Reports:
     tokens = texts.draw_windows(task.rng, (200, 600, 5000))
-    examples = Examples(task, 64, tokens[:, :-1], tokens[:, LONGEST_PROMPT + 1 :])
+    examples = LabelledData(task, 64, tokens[:, :-1], tokens[:, LONGEST_PROMPT + 1 :])
     return task.fit(Prompted(task), examples)
 
 
-def _distil(task: Task, student: nn.Module, examples: Examples) -> Reports:
+def _distil(task: Task, student: nn.Module, examples: LabelledData) -> Reports:
     """An example is an input, the teacher's logits and a label."""
     temperature, weight = task["temperature"], task["teacher_weight"].flatten()
 
@@ -126,7 +126,7 @@ def _distil(task: Task, student: nn.Module, examples: Examples) -> Reports:
 def language_distillation(task: Task) -> Reports:
     tokens = texts.windows([task.pick(*texts.PRETRAINING)], task.pick(250, 800, 3000), task.rng)
     taught = pretrained.outputs_of(pretrained.language_base(), tokens[:, :-1])
-    examples = Examples(task, 32, tokens[:, :-1], taught.view(len(tokens), -1), tokens[:, 1:])
+    examples = LabelledData(task, 32, tokens[:, :-1], taught.view(len(tokens), -1), tokens[:, 1:])
     return _distil(task, TokenModel(task, VOCABULARY, CONTEXT), examples)
 
 
@@ -139,13 +139,13 @@ def image_distillation(task: Task) -> Reports:
         300,
         lambda one: (
             images.ConvolutionalNetwork(one, classes),
-            Examples(one, images.HELD_OUT, pictures, labels),
+            LabelledData(one, images.HELD_OUT, pictures, labels),
         ),
     )
     seen = slice(images.HELD_OUT + task.pick(400, 1500, 4000))
     taught = pretrained.outputs_of(teacher, pictures[seen])
-    examples = Examples(task, images.HELD_OUT, pictures[seen], taught, labels[seen])
-    return _distil(task, Perceptron(task, images.PIXELS, classes), examples)
+    examples = LabelledData(task, images.HELD_OUT, pictures[seen], taught, labels[seen])
+    return _distil(task, BatchedPerceptron(task, images.PIXELS, classes), examples)
 
 
 @family(
@@ -172,7 +172,7 @@ def linear_probe(task: Task) -> Reports:
     pictures, labels, classes = images.draw_images(task.rng, (150, 500, 3000))
     features = pretrained.outputs_of(pretrained.vision_backbone(), pictures)
     model = nn.Sequential(Dropout(task), linear(task, features.shape[1], classes, 0.3))
-    return task.fit(model, Examples(task, images.HELD_OUT, features / features.std(), labels))
+    return task.fit(model, LabelledData(task, images.HELD_OUT, features / features.std(), labels))
 
 
 FAMILIES = [

@@ -19,16 +19,16 @@ from dabo.training.collect.dense.knobs import (
 )
 from dabo.training.collect.dense.models import (
     Apply,
+    BatchedPerceptron,
     DepthGate,
     Dropout,
     Masked,
-    Perceptron,
     activation,
     linear,
     patch_transformer,
     pooled,
 )
-from dabo.training.collect.dense.task import Examples, Reports, Task
+from dabo.training.collect.dense.task import LabelledData, Reports, Task
 from dabo.training.collect.layers import normalise
 from dabo.training.collect.space import logarithmic, uniform
 
@@ -138,8 +138,8 @@ def _similarities(task: Task, left: Tensor, right: Tensor) -> Tensor:
 def contrastive(task: Task) -> Reports:
     """SimCLR. It is judged by the labels of each validation image's nearest neighbours."""
     pictures, labels, classes = images.draw_images(task.rng, (1000, 4000))
-    examples = Examples(task, HELD_OUT, pictures, labels)
-    model = nn.Sequential(Augment(task), Perceptron(task, PIXELS, 16))
+    examples = LabelledData(task, HELD_OUT, pictures, labels)
+    model = nn.Sequential(Augment(task), BatchedPerceptron(task, PIXELS, 16))
     known, named = (values[:400] for values in examples.training)
     votes = (named[:, None] == torch.arange(classes)).float()
     matches = task.each(torch.arange(task.batch))
@@ -186,7 +186,7 @@ def neural_field(task: Task) -> Reports:
         Masked(task, "width"),
         linear(task, width, 3, 0.3),
     )
-    return task.fit(model, Examples(task, 256, places[order], colours.reshape(-1, 3)[order]))
+    return task.fit(model, LabelledData(task, 256, places[order], colours.reshape(-1, 3)[order]))
 
 
 FAMILIES = [
