@@ -13,13 +13,13 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def autocast(device: torch.device) -> torch.autocast:
+def autocast(device: torch.device, cached: bool = True) -> torch.autocast:
     """bfloat16 where the hardware multiplies it natively. Elsewhere it is slower than float32."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         native = torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+    return torch.autocast(device.type, torch.bfloat16, enabled=native, cache_enabled=cached)
 
 
 def use_gpu(wanted: bool | None, visible: Sequence[str] = (), own: int = 0) -> None:

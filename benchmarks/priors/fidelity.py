@@ -11,24 +11,22 @@ import numpy as np
 import torch
 import typer
 from matplotlib.figure import Figure
+from scipy.stats import spearmanr
+from sklearn.ensemble import ExtraTreesRegressor
 from torch import Tensor
 
-from dabo._models.dapfn.difficulty import curve_features, levels
+from dabo._models.scale import LIMIT
 from dabo.benchmarks.priors import distances
 from dabo.training.data.corpus import read_corpus
-from dabo.training.data.labels import POINTS, TIMES, on_task_scale, whole_curves
+from dabo.training.data.labels import POINTS, TIMES, encode_configs, on_task_scale, whole_curves
 from dabo.training.data.stored_corpus import Corpus
-from dabo.training.priors.diffusion import conditions, task_model
-from dabo.training.priors.diffusion.process import cosine, sample
-from dabo.training.priors.diffusion.shapes import from_shapes
-from dabo.training.priors.diffusion.unet import UNet, load_unet
+from dabo.training.priors.diffusion import task_model
 from dabo.training.priors.parametric import ParametricPrior
-from dabo.training.priors.real import RealPrior
 from dabo.training.rng import seeded
 
 CURVES = 5000
 TASKS = 1000
-STEPS = 6
+DENSE = 250
 MOVING = 0.1
 """Flat curves are all alike, so only those with this standard deviation can be told from copies."""
 
@@ -50,7 +48,7 @@ def measure(
     ]
     sides = {
         "real": [whole_curves(task) for task in corpus.validation],
-        "diffusion": [on_task_scale(task.curves.sinh()) for task in synthetic],
+        "diffusion": [on_task_scale(_stretched(task.curves.sinh())) for task in synthetic],
         "parametric": [on_task_scale(curves) for curves in parametric],
         "training corpus": [whole_curves(task) for task in corpus.training],
     }
@@ -74,36 +72,36 @@ def measure(
             for name, pair in pairs.items()
         }
     figures["nearest training curve"] = _novelty(drawn, torch.cat(sides["training corpus"]))
-    unet = load_unet(work / f"{task_model.KIND}.safetensors", task_model.KIND)
-    figures["asked for harder"] = steering(unet, RealPrior(corpus.validation), generator)
+    dense = [task for task in corpus.training if len(task.curves) >= DENSE]
+    figures["predictability"] = {
+        "training corpus": predictability([(encode_configs(t), whole_curves(t)) for t in dense]),
+        "diffusion": predictability(synthetic[:: task_model.FAMILY]),
+    }
     if picture:
         _draw_picture({name: sides[name] for name in list(sides)[:3]}, generator, picture)
     return figures
 
 
-def steering(unet: UNet, real: RealPrior, generator: torch.Generator) -> dict[str, float]:
-    """How often a curve comes out harder when only its difficulty conditions are raised.
+def predictability(tasks: Sequence[tuple[Tensor, Tensor]]) -> float:
+    """How far configurations explain final values, for tasks of (configurations, curves).
 
-    Both curves of a pair share their starting noise, and their level, amplitude and jitter.
+    It is the mean rank correlation of a forest's forecasts, from two thirds of up to 250 runs.
     """
-    harder = []
-    for _ in range(20):
-        template = conditions.draw_template(real.cut(generator), generator)
-        noise = torch.randn(template.shapes.shape, generator=generator)
-        guides = template.guides.expand(len(noise), -1, -1)
-        found = []
-        for shift in (-0.5, 0.5):
-            curve = template.curve.clone()
-            curve[:, conditions.DIFFICULTY_COLUMNS] += shift
-            joined = conditions.join(template.task, template.config, curve)
-            shapes = sample(unet, cosine, noise, guides, joined, STEPS)
-            curves = from_shapes(shapes, curve[:, conditions.SIZE_COLUMNS])
-            found.append(curve_features(levels(curves), torch.full((len(curves),), POINTS)))
-        harder.append(torch.stack([found[1] > found[0], found[1] < found[0]]))
-    rose, fell = torch.cat(harder, 1).sum(1)
-    return dict(
-        zip(("slope", "volatility", "saturation"), (rose / (rose + fell)).tolist(), strict=True)
-    )
+    found = []
+    for configs, curves in tasks:
+        rows = np.random.default_rng(0).permutation(len(curves))[:DENSE]
+        finals = curves[:, -1].nan_to_num(LIMIT)
+        known, asked = np.split(rows, [2 * len(rows) // 3])
+        forest = ExtraTreesRegressor(30, min_samples_leaf=2, random_state=0)
+        forecasts = forest.fit(configs[known], finals[known]).predict(configs[asked])
+        found.append(spearmanr(forecasts, finals[asked]).statistic)
+    return float(np.nanmean(found))
+
+
+def _stretched(curves: Tensor) -> Tensor:
+    return torch.nn.functional.interpolate(curves[None], POINTS, mode="linear", align_corners=True)[
+        0
+    ]
 
 
 def _draw_evenly(tasks: Sequence[Tensor], generator: torch.Generator) -> np.ndarray:

@@ -14,7 +14,7 @@ import numpy as np
 
 import dabo
 from dabo._history.settings import length_rule
-from dabo._models.dapfn.network import load_network
+from dabo._models.dapfn.loading import load_network
 from dabo._storage.weights import bundled_path
 from dabo.benchmarks.data.table import Table
 from dabo.benchmarks.replay.backend import SimulatedBackend

@@ -19,6 +19,7 @@ Encoded = NDArray[np.float32]
 _FAVOURITES = 4
 """So many untried configurations come from the runs together, and as many from single ones."""
 _MOST_SCREENED = 400
+_LEAST_MISSED = 1e-4
 
 
 class EarlierRuns:
@@ -42,6 +43,11 @@ class EarlierRuns:
         """[runs, rows]: where each run puts each row by its end. Lower is better."""
         return self.memory(encoded).hints[0, ..., 0].numpy()
 
+    def first_hints(self, encoded: Encoded) -> NDArray[np.float32] | None:
+        """Of the runs that may be followed before any result: not those whose optimum has moved."""
+        trusted = [not run.moved for run in self.runs]
+        return self.hints(encoded)[trusted] if any(trusted) else None
+
     def favourites(self, encoded: Encoded, rng: np.random.Generator) -> NDArray[np.int64]:
         """Rows that are worth a forecast. Whether to believe the runs is left to that."""
         screened = rng.permutation(len(encoded))[:_MOST_SCREENED]
@@ -50,6 +56,18 @@ class EarlierRuns:
         hints = self.hints(encoded[screened])
         single = hints[rng.permutation(len(hints))[:_FAVOURITES]].argmin(1)
         return screened[np.union1d(hints.mean(0).argsort()[:_FAVOURITES], single)]
+
+    def neglect(self, untried: Encoded, tried: Encoded) -> NDArray[np.float64]:
+        """[untried]: factors on the scores, so that the runs cannot rule out a category untested.
+
+        Each is one over the chance that as many random trials would all have missed it.
+        """
+        columns = np.flatnonzero(self._encoder.one_hot)
+        codes, known = untried[:, columns].astype(float), tried[:, columns]
+        missing = (codes[:, None] != known).all(1) & (codes != 0)
+        # A centred one-hot code is half the share of the categories that lack it.
+        missed = np.where(missing, 2 * np.abs(codes), 1).min(1, initial=1) ** len(tried)
+        return 1 / np.maximum(missed, _LEAST_MISSED)
 
     def winners(self, rng: np.random.Generator) -> list[Config]:
         """The best configuration of a few runs, as far as this search has its keys."""
@@ -75,7 +93,10 @@ def _in_our_keys(run: Remembered, encoder: Encoder) -> list[Config]:
 def _lessons(run: Remembered, encoded: Encoded, network: DAPFN) -> Lessons:
     curves = torch.tensor([own + [0.0] * (len(EARLIER_TIMES) - len(own)) for own in run.curves])
     lengths = torch.tensor([len(curve) for curve in run.curves])
-    lessons = lessons_of(network, torch.from_numpy(encoded)[None], curves[None], lengths[None])
+    moved = torch.tensor([float(run.moved)])
+    lessons = lessons_of(
+        network, torch.from_numpy(encoded)[None], curves[None], lengths[None], moved
+    )
     if not lessons.scores.isfinite().all():
         raise FloatingPointError("the network's output is not finite")
     return lessons

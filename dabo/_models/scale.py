@@ -12,6 +12,8 @@ TYPICAL = math.asinh(1 / FINENESS)
 """Where a typical value lands. The best value lands on 0."""
 LIMIT = 10.0
 """Where diverged runs and wild outliers land: 220 spreads from the best."""
+DETAIL = 0.003
+"""The smallest move on the scale that tokens and value forecasts resolve."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,16 @@ class Scale:
     def _like(self, values: Tensor) -> tuple[Tensor, Tensor]:
         shape = (-1,) + (1,) * (values.dim() - 1)
         return self.best.view(shape), FINENESS * self.spread.view(shape)
+
+
+def level(squashed: Tensor) -> Tensor:
+    """A value on the scale as a feature of about unit size."""
+    return (squashed - 4) / 2
+
+
+def detail(gap: Tensor) -> Tensor:
+    """The same for a difference of two, which may be tiny or large."""
+    return fast_asinh(gap / DETAIL) / 4
 
 
 def fast_asinh(values: Tensor) -> Tensor:

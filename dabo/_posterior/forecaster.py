@@ -13,10 +13,11 @@ import torch
 
 from dabo._models.dapfn.difficulty import EASIEST, HARDEST
 from dabo._models.dapfn.history import History
-from dabo._models.dapfn.network import DAPFN, KIND, load_network
-from dabo._models.dapfn.tokens import DETAIL, anchors
+from dabo._models.dapfn.loading import load_network
+from dabo._models.dapfn.network import DAPFN, KIND
+from dabo._models.dapfn.tokens import anchors
 from dabo._models.inference import quiet_inference
-from dabo._models.scale import LIMIT
+from dabo._models.scale import DETAIL, LIMIT
 from dabo._posterior.network_outlook import NetworkOutlook
 from dabo._posterior.observations import Observations
 from dabo._storage.weights import bundled_path, read_header
@@ -107,9 +108,9 @@ class NetworkPosterior:
         # Before any curve has moved the spread is mere noise, and the real fall lies beyond it.
         self._far = self.best - (abs(self.best) if observations.warping.origin is None else 1)
         # Every decision asks about the ends. Asked here, a fault shows before any rests on it.
-        best_logits, _ = outlook.logits(observations.ends[None])
+        logits = outlook.logits(observations.ends[None])
         _, probabilities = self.histogram(0, observations.ends[0])
-        if not math.isfinite(best_logits.sum().item() + probabilities.sum()):
+        if not math.isfinite(sum(head.sum().item() for head in logits) + probabilities.sum()):
             raise FloatingPointError("the network's output is not finite")
 
     @quiet_inference()

@@ -10,7 +10,6 @@ from dabo._history.events import Config
 from dabo._history.timeline import Curve, Timeline
 from dabo._history.warping import Warping
 from dabo._models.dapfn.history import Memory
-from dabo._posterior.foretold import as_ends
 from dabo.policy import Floats
 
 CONTEXT = 48
@@ -55,7 +54,6 @@ class Observations:
         shares = np.array([min(end or full, full) for end in ends]) / full
         losses, times = warping.losses(np.array(values)), timeline.grid / full
         losses = np.maximum(losses - shifts[: len(losses), None], warping.lowest_loss)
-        losses = as_ends(losses, np.array(lengths)) if ends_only else losses
         known = configs, encoded, losses, np.array(lengths), times, shares, warping, shifts
         return cls(*known, ends_only, memory)
 

@@ -13,11 +13,11 @@ from torch import nn
 from dabo._storage.atomic import replacing
 from dabo.errors import DaboError
 
-FORMAT_VERSION = 3
-"""Version 1 of DA-PFN lacks the layers that start at zero, and version 2 those for earlier runs."""
+FORMAT_VERSION = 4
 BUNDLED = Path(__file__).parents[1] / "_models" / "weights"
 
 Network = TypeVar("Network", bound=nn.Module)
+Tensors = dict[str, torch.Tensor]
 
 
 def bundled_path(kind: str) -> Path:
@@ -57,9 +57,15 @@ def read_header(path: str | Path, kind: str) -> dict[str, Any]:
 
 
 def load_weights(
-    path: str | Path, kind: str, build: Callable[[dict[str, Any]], Network]
+    path: str | Path,
+    kind: str,
+    build: Callable[[dict[str, Any]], Network],
+    migrate: Callable[[Tensors, Tensors], Tensors] = lambda stored, fresh: stored,
 ) -> Network:
-    """Fill the network that `build` makes from the header's config. Leaves torch's RNG alone."""
+    """Fill the network that `build` makes from the header's config. Leaves torch's RNG alone.
+
+    `migrate` maps the stored tensors onto those of that network.
+    """
     header = read_header(path, kind)
     with safe_open(path, "pt") as file:
         tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
@@ -68,7 +74,7 @@ def load_weights(
     try:
         with torch.random.fork_rng(devices=[]):
             network = build(header["config"])
-        network.load_state_dict(tensors)
+        network.load_state_dict(migrate(tensors, network.state_dict()))
     except (KeyError, TypeError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:200]
         raise DaboError(f"{path} does not match the network in its header: {cause}") from None

@@ -6,7 +6,8 @@ import torch
 from safetensors.torch import save_file
 
 from dabo import DaboError, Study
-from dabo._models.dapfn.network import DAPFN, KIND, NetworkConfig, load_network
+from dabo._models.dapfn.loading import load_network
+from dabo._models.dapfn.network import DAPFN, KIND, NetworkConfig
 from dabo._storage.weights import save_weights
 
 SMALL = NetworkConfig(width=16, layers=3, heads=2)

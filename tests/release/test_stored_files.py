@@ -81,8 +81,10 @@ def test_a_curve_table():
 
 def test_a_training_checkpoint(tmp_path):
     class Line:
-        def loss(self, network, generator):
-            inputs = torch.randn(8, 2, generator=generator)
+        def draw(self, generator):
+            return torch.randn(8, 2, generator=generator)
+
+        def loss(self, network, inputs):
             return (network(inputs)[:, 0] - inputs.sum(1)).square().mean()
 
         def validate(self, network):

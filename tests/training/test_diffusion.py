@@ -1,20 +1,22 @@
+import json
+
 import numpy as np
+import pandas as pd
 import pytest
 import torch
-from scipy.stats import spearmanr
 
 from dabo._models.cdpfn.proxy import dynamics
+from dabo.training.data.corpus import read_corpus
 from dabo.training.pipeline.loop import Optimisation, train
-from dabo.training.priors.diffusion import conditions, curve_model, task_model
-from dabo.training.priors.diffusion.placement import draw_fields, place, related_noise
+from dabo.training.priors.diffusion import curve_model, task_model
+from dabo.training.priors.diffusion.conditions import TaskUNet
 from dabo.training.priors.diffusion.process import Denoising, cosine, linear, sample
-from dabo.training.priors.diffusion.shapes import from_shapes, split_trend, to_shapes
+from dabo.training.priors.diffusion.shapes import from_shapes, to_shapes
 from dabo.training.priors.diffusion.task_model import DiffusionPrior
-from dabo.training.priors.diffusion.unet import UNet
-from dabo.training.priors.landscapes import Landscape
+from dabo.training.priors.diffusion.unet import UNet, UNetConfig
 from dabo.training.priors.real import RealPrior
 from dabo.training.priors.tasks import resample
-from dabo.training.rng import BatchRng, seeded
+from dabo.training.rng import seeded
 
 
 def test_shapes_lose_nothing():
@@ -36,26 +38,26 @@ def test_the_sampler_recovers_a_gaussian_from_its_exact_velocity(schedule):
         def tokenise(self, conditions):
             return conditions
 
-        def __call__(self, signals, time, tokens):
-            noisy, angle = signals[:, 0], schedule(time)[:, None]
+        def __call__(self, noisy, time, tokens):
+            angle = schedule(time)[:, None]
             cos, sin = angle.cos(), angle.sin()
             clean = 2 + 0.25 * cos / (0.25 * cos**2 + sin**2) * (noisy - 2 * cos)
             return (cos * noisy - clean) / sin
 
     noise = torch.randn(200, 50, generator=seeded(0))
-    drawn = sample(Exact(), schedule, noise, noise[:, None][:, :0], noise, steps=50)
+    drawn = sample(Exact(), schedule, noise, noise, steps=50)
     torch.testing.assert_close(drawn, 2 + 0.5 * noise, atol=0.06, rtol=0)
 
 
 @pytest.mark.parametrize(("channels", "patch"), [((8,), 5), ((8, 16), 7), ((8, 8, 8, 8), 1)])
 def test_every_group_of_conditions_reaches_the_output_by_cross_attention(channels, patch):
     torch.manual_seed(0)
-    unet = UNet(task_model.network_config(channels, patch))
+    unet = UNet(UNetConfig(50, (4, 3, 5), channels, patch))
     for parameter in unet.parameters():
         torch.nn.init.normal_(parameter, std=0.1)
     torch.nn.init.zeros_(unet.summarise[0].weight)  # shuts the other way in
-    joined = torch.randn(2, sum(conditions.GROUPS), requires_grad=True)
-    output = unet(torch.randn(2, 3, 50), torch.rand(2), unet.tokenise(joined))
+    joined = torch.randn(2, 12, requires_grad=True)
+    output = unet(torch.randn(2, 50), torch.rand(2), unet.tokenise(joined))
     assert output.shape == (2, 50)
     output.square().sum().backward()
     assert (joined.grad != 0).all()
@@ -85,21 +87,31 @@ def test_the_mixture_is_sized_by_bic_and_draws_what_it_saw():
     torch.testing.assert_close(drawn.T.cov(), points.T.cov(), atol=0.05, rtol=0.1)
 
 
-def test_neighbours_get_like_curves_and_like_noise():
-    agreements, noise_agreements = [], []
-    for seed in range(10):
-        rng = BatchRng(1, seeded(seed))
-        configs, traits = rng.uniform(-0.5, 0.5, (200, 3)), rng.normal((200, 3))[0]
-        landscape = Landscape(rng, configs)
-        order, trend = (
-            place(traits, draw_fields(landscape)),
-            split_trend(related_noise(landscape))[0],
-        )
-        nearest = torch.cdist(configs[0], configs[0]).topk(2, largest=False).indices[:, 1]
-        assert sorted(order.tolist()) == list(range(200))
-        agreements.append(spearmanr(traits[order, 0], traits[order[nearest], 0]).statistic)
-        noise_agreements.append(torch.cosine_similarity(trend, trend[nearest]).mean())
-    assert np.mean(agreements) > 0.5 and np.mean(noise_agreements) > 0.3
+def test_new_tasks_follow_what_a_hyperparameter_did_in_the_real_ones(tmp_path):
+    rng, time = np.random.default_rng(0), np.arange(1, 13)
+    rows = [
+        (task, json.dumps({"lr": lr, "idle": idle}), "min", (1 + task) * (0.2 + lr + 1 / time))
+        for task in range(2)
+        for lr, idle in rng.random((100, 2))
+    ]
+    pd.DataFrame(rows, columns=["task", "config", "mode", "curve"]).to_parquet(
+        tmp_path / "t.parquet"
+    )
+    real = RealPrior(read_corpus([tmp_path]))
+    templates = task_model.Templates(real)
+    torch.manual_seed(0)
+    unet = TaskUNet(templates.network_config((24,), 14))
+    examples = templates.examples(20, seeded(0))
+    train(unet, Denoising(cosine, examples, examples, 64), Optimisation(150, 1e-2), tmp_path / "w")
+
+    tasks = templates.compose(unet, 8, 64, 4, seeded(1))
+    links = [torch.cat([t.configs.T, t.curves.mean(1)[None]]).corrcoef()[-1, :2] for t in tasks]
+    link = dict(zip(real.keys[0], torch.stack(links).mean(0).tolist(), strict=True))
+    assert link["lr"] > 0.6 and abs(link["idle"]) < 0.2
+    # A family shares its configurations, and no more.
+    assert torch.equal(tasks[0].configs, tasks[1].configs)
+    assert not torch.equal(tasks[0].curves, tasks[1].curves)
+    assert not torch.equal(tasks[0].configs, tasks[task_model.FAMILY].configs)
 
 
 def test_denser_times_keep_noise_but_add_none_to_a_smooth_curve():

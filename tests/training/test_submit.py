@@ -14,7 +14,7 @@ from ray.cluster_utils import Cluster
 from safetensors import safe_open
 from safetensors.torch import load_file
 
-from dabo._models.dapfn.network import load_network
+from dabo._models.dapfn.loading import load_network
 from dabo.local_ray import loopback
 
 ROOT = Path(__file__).parents[2]

@@ -56,6 +56,8 @@ def read_corpus(paths: Sequence[Path], **log_options: str | None) -> list[RealTa
         sources = dict(_find_tables(path))
         for source, files in sources.items():
             runs = pd.concat([_read_table(file) for file in files])
+            if (allowed := _tuning_tasks(files[0])) is not None:
+                runs = runs[runs["task"].isin(allowed)]
             tasks += [_clean(source, str(name), rows) for name, rows in runs.groupby("task")]
         if not sources:
             tasks.append(_clean(path.parent.name, path.stem, _read_logs(path, log_options)))
@@ -107,6 +109,16 @@ def _find_tables(path: Path) -> Iterator[tuple[str, list[Path]]]:
     if parts:
         yield parts[0].parent.name, parts
     yield from ((file.stem, [file]) for file in files if file not in parts)
+
+
+def _tuning_tasks(table: Path) -> list[str] | None:
+    """Where a `suites.json` names a benchmark's tuning tasks, the others are only for reporting."""
+    path = table.with_name("suites.json")
+    try:
+        suites = json.loads(path.read_bytes()) if path.exists() else {}
+        return suites.get(table.stem, {}).get("tuning_tasks")
+    except (ValueError, AttributeError) as error:
+        raise DaboError(f"{path} must be a JSON object with one for each table: {error}") from None
 
 
 def _is_curve_table(path: Path) -> bool:

@@ -98,14 +98,16 @@ class CurveObjective:
     validation: CurveDataset
     batch_size: int
 
-    def loss(self, network: CDPFN, generator: torch.Generator) -> Tensor:
+    def draw(self, generator: torch.Generator) -> Queries:
         total = sum(share for _, share in self.datasets)
         drawn = [
             dataset.draw(max(1, round(self.batch_size * share / total)), generator)
             for dataset, share in self.datasets
         ]
         curves, lengths = map(torch.cat, zip(*drawn, strict=True))
-        queries = draw_queries(curves, lengths, BatchRng(len(curves), generator))
+        return draw_queries(curves, lengths, BatchRng(len(curves), generator))
+
+    def loss(self, network: CDPFN, queries: Queries) -> Tensor:
         value, best = log_losses(network, queries)
         return value + 0.5 * best
 

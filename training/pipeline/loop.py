@@ -4,7 +4,7 @@ import copy
 import json
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -15,8 +15,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader, Dataset
 from torch.utils.tensorboard import SummaryWriter
 
+from dabo._models.dapfn.loading import migrated
 from dabo._storage.atomic import replacing
 from dabo.errors import DaboError
 from dabo.training.devices import autocast, best_device
@@ -44,10 +46,14 @@ class Optimisation:
     """Update the hidden matrices with Muon, and only the rest with AdamW."""
     checkpoint_every: int = 500
     seed: int = 0
+    loaders: int = 0
+    """Processes that draw a worker's batches ahead of it. They change no result."""
 
     def __post_init__(self) -> None:
-        if min(self.steps, self.batches, self.checkpoint_every) < 1 or self.seed < 0:
-            raise DaboError("steps, batches and checkpoint_every start at 1, and seed at 0")
+        if min(self.steps, self.batches, self.checkpoint_every) < 1:
+            raise DaboError("steps, batches and checkpoint_every start at 1")
+        if min(self.seed, self.loaders) < 0:
+            raise DaboError("seed and loaders start at 0")
         if not (0 < self.learning_rate < math.inf and 0 <= self.average < 1):
             raise DaboError("learning_rate must be above 0, and average from 0 to below 1")
 
@@ -58,9 +64,11 @@ class Optimisation:
 
 
 class TrainingObjective(Protocol):
-    def loss(self, network: Any, generator: torch.Generator) -> Tensor:
-        """The loss of one fresh batch, drawn from `generator` alone. Runs under autocast."""
-        ...
+    def draw(self, generator: torch.Generator) -> Any:
+        """One fresh batch on the CPU, from `generator` alone."""
+
+    def loss(self, network: Any, batch: Any) -> Tensor:
+        """Runs under autocast."""
 
     def validate(self, network: Any) -> dict[str, float]: ...
 
@@ -93,8 +101,16 @@ def train(
         model = DistributedDataParallel(model, find_unused_parameters=True)
     log = SummaryWriter(str(folder), purge_step=state.step + 1) if rank == 0 else None
     losses, since = [], time.process_time()
+    drawn = _Batches(objective, settings, state.step)
+    ahead = 4 if settings.loaders else None  # some batches take several times as long to draw
+    batches = iter(
+        DataLoader(
+            drawn, None, num_workers=settings.loaders, collate_fn=_as_it_is, prefetch_factor=ahead
+        )
+    )
+    model.train()
     while state.step < settings.steps:
-        losses.append(_accumulate(model.train(), settings, state.step))
+        losses.append(_accumulate(model, settings, batches))
         state.update()
         on_step(state.step)
         if state.step % LOG_EVERY == 0:
@@ -105,7 +121,7 @@ def train(
                 log.add_scalar("loss", loss, state.step)
         if log and (state.step % settings.checkpoint_every == 0 or state.step == settings.steps):
             with torch.no_grad():
-                figures = objective.validate(state.average.eval())
+                figures = objective.validate(state.average)
             for name, value in figures.items():
                 log.add_scalar(f"validation/{name}", value, state.step)
             spent, since = (time.process_time() - since) * workers, time.process_time()
@@ -120,6 +136,26 @@ def train(
     return state.figures
 
 
+class _Batches(Dataset):
+    """This worker's batches, from a step on."""
+
+    def __init__(self, objective: TrainingObjective, settings: Optimisation, step: int) -> None:
+        rank, workers = rank_and_size()
+        self._objective, self._settings, self._step = objective, settings, step
+        self._own = range(rank, settings.batches, workers)
+
+    def __len__(self) -> int:
+        return (self._settings.steps - self._step) * len(self._own)
+
+    def __getitem__(self, index: int) -> Any:
+        step, turn = divmod(index, len(self._own))
+        return self._objective.draw(seeded(self._settings.seed, self._step + step, self._own[turn]))
+
+
+def _as_it_is(batch: Any) -> Any:
+    return batch
+
+
 class _BatchLoss(nn.Module):
     """DDP tracks only what happens inside `forward`, and an objective may call other methods."""
 
@@ -127,24 +163,23 @@ class _BatchLoss(nn.Module):
         super().__init__()
         self.network, self.objective = network, objective
 
-    def forward(self, generator: torch.Generator) -> Tensor:
+    def forward(self, batch: Any) -> Tensor:
         with autocast(next(self.parameters()).device):
-            return self.objective.loss(self.network, generator)
+            return self.objective.loss(self.network, batch)
 
 
-def _accumulate(model: Any, settings: Optimisation, step: int) -> Tensor:
+def _accumulate(model: Any, settings: Optimisation, drawn: Iterator[Any]) -> Tensor:
     """Leave the mean gradient of the step's batches, and return this worker's part of the loss."""
     rank, workers = rank_and_size()
     batches, losses = range(rank, settings.batches, workers), []
     for batch in batches:
         with model.no_sync() if workers > 1 and batch != batches[-1] else nullcontext():
-            loss = model(seeded(settings.seed, step, batch)) / settings.batches
+            loss = model(next(drawn)) / settings.batches
             loss.backward()
         losses.append(loss.detach())
     # DDP divides by the workers. Scaling the loss instead would change its bfloat16 rounding.
-    for parameter in model.parameters():
-        if parameter.requires_grad:
-            parameter.grad *= workers
+    if workers > 1:
+        torch._foreach_mul_([parameter.grad for parameter in model.parameters()], workers)
     return torch.stack(losses).sum()
 
 
@@ -166,7 +201,7 @@ class _TrainingState:
 
     def __init__(self, network: nn.Module, settings: Optimisation, path: Path) -> None:
         self.network, self.settings, self.path = network, settings, path
-        self.parameters = [each for each in network.parameters() if each.requires_grad]
+        self.parameters = list(network.parameters())
         self.average = copy.deepcopy(network) if settings.average else network
         self.optimisers = _optimisers(self.parameters, settings)
         for parameter in self.parameters:  # one that no batch uses still decays
@@ -181,13 +216,13 @@ class _TrainingState:
             for optimiser in self.optimisers.values():
                 optimiser.param_groups[0]["lr"] = self.settings.rate_at(self.step)
                 optimiser.step()
-        self.network.zero_grad(set_to_none=False)
+        for optimiser in self.optimisers.values():
+            optimiser.zero_grad(set_to_none=False)
         self.step += 1
         if self.average is not self.network:
             decay = min(self.settings.average, self.step / (self.step + 9))
-            pairs = zip(self.average.parameters(), self.network.parameters(), strict=True)
-            for average, latest in pairs:
-                average.lerp_(latest, 1 - decay)
+            averages: Any = list(self.average.parameters())
+            torch._foreach_lerp_(averages, list(self.network.parameters()), 1 - decay)
 
     def save(self) -> None:
         groups = {"network": self.network.state_dict(), "average": self.average.state_dict()}
@@ -215,11 +250,14 @@ class _TrainingState:
             if metadata["version"] != STATE_VERSION:
                 raise ValueError(f"it has version {metadata['version']}")
             header = json.loads(metadata["state"])
-            self.network.load_state_dict(groups.pop("network"))
-            self.average.load_state_dict(groups.pop("average"))
+            stored, fresh = groups["network"], self.network.state_dict()
+            self.network.load_state_dict(migrated(stored, fresh))
+            self.average.load_state_dict(migrated(groups["average"], fresh))
         except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
             cause = " ".join(str(error).split())[:200]
             raise DaboError(f"cannot resume from {self.path} ({cause}): delete it") from error
+        if stored.keys() != fresh.keys():  # moments are stored by position, so they start again
+            groups = {}
         for prefix, optimiser in self.optimisers.items():
             indices = range(len(optimiser.param_groups[0]["params"]))
             moments = {i: groups[f"{prefix}{i}"] for i in indices if f"{prefix}{i}" in groups}

@@ -73,7 +73,9 @@ class ForecasterSection(Section, Generic[Network]):
     init: str | None = None
     """Weights to start from, or "bundled". Their network replaces `network`."""
     memory: Annotated[float, Field(ge=0, le=1)] = 0.25
-    """Of DA-PFN's batches, those with earlier runs. At 1, only the layers that read them learn."""
+    """Of DA-PFN's batches, those with earlier runs..."""
+    steered: Annotated[float, Field(ge=0, le=1)] = 0.1
+    """...and those whose searches the scheduler's rule steers."""
 
     @field_validator("network")
     @classmethod

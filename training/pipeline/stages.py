@@ -15,20 +15,18 @@ from dabo._storage.weights import bundled_path, read_header, save_weights
 from dabo.errors import DaboError
 from dabo.training.data.corpus import SAMPLE, RealTask, read_corpus
 from dabo.training.data.stored_corpus import Corpus
-from dabo.training.devices import best_device
 from dabo.training.pipeline.cluster import Cluster, PartMaker, part_paths
 from dabo.training.pipeline.loop import TrainingObjective, rank_and_size, train
 from dabo.training.pipeline.recipe import ModelSection, Recipe
 from dabo.training.pipeline.stamps import stamp
 from dabo.training.priors.diffusion.process import Denoising, Examples, Schedule
-from dabo.training.priors.diffusion.unet import UNet, UNetConfig, load_unet
+from dabo.training.priors.diffusion.unet import UNet
 from dabo.training.priors.real import RealPrior
 from dabo.training.rng import seeded
 
 STAGES = ("corpus", "diffusion", "sampling", "forecaster")
-VALIDATION_CUTS = 100
 # Streams of random numbers, apart from the training loop's.
-EXAMPLES, VALIDATION, SHARDS = 1, 2, 3
+EXAMPLES, SHARDS = 1, 3
 log = logging.getLogger(__name__)
 
 
@@ -40,8 +38,6 @@ class Pipeline(ABC):
     load_network: Callable[[Path], nn.Module]
     diffusion_kind: str
     schedule: Schedule
-    unet_config: Callable[[Sequence[int], int], UNetConfig]
-    draw_examples: Callable[[RealPrior, int, torch.Generator], Examples]
 
     def __init__(self, recipe: Recipe, out: Path, name: str | None = None) -> None:
         """`name` is of the forecaster's weights. Several can be trained on the same shards."""
@@ -54,11 +50,12 @@ class Pipeline(ABC):
         """What sampling needs beside the U-Net. It is stored in the weights' header."""
         return {}
 
-    def freeze(self, network: Any) -> None:  # noqa: B027
-        """Mark the parameters that are not to be trained."""
+    @abstractmethod
+    def diffusion_problem(self, generator: torch.Generator) -> tuple[UNet, Examples, Examples]:
+        """An untrained U-Net, the examples to train it on, and those to validate it on."""
 
     @abstractmethod
-    def shard_writer(self, unet: UNet) -> Callable[[Path, torch.Generator], None]: ...
+    def shard_writer(self, weights: Path) -> Callable[[Path, torch.Generator], None]: ...
 
     @abstractmethod
     def objective(self, shards: Sequence[Path]) -> TrainingObjective: ...
@@ -135,13 +132,11 @@ class Pipeline(ABC):
         # Weights lie beside their stage's folder. With the folder gone, their settings are unknown.
         if output.exists() and not folder.exists():
             raise DaboError(f"{output} is from another run: delete or move it")
-        ignored = {"optimisation": {"checkpoint_every"}, "init": True}
+        ignored = {"optimisation": {"checkpoint_every", "loaders"}, "init": True}
         section = getattr(self.section, stage)
-        if "memory" not in section.model_fields_set:  # as in the stamps of older work folders
-            ignored["memory"] = True
         settings = section.model_dump(exclude=ignored) | {"inputs": inputs}
-        if stage == "forecaster" and self.init:
-            settings["init"] = hashlib.sha256(self.init.read_bytes()).hexdigest()
+        if stage == "forecaster":
+            settings["init"] = self.init and hashlib.sha256(self.init.read_bytes()).hexdigest()
         return stamp(folder, settings, "--name" if stage == "forecaster" else "--out")
 
     def _sample(self, cluster: Cluster) -> dict[str, Any]:
@@ -162,20 +157,16 @@ class Pipeline(ABC):
 
     def train_diffusion(self, on_step: Callable[[int], None]) -> None:
         section = self.section.diffusion
-        seed, cuts = section.optimisation.seed, section.cuts
-        real, held_out = self.real_priors()
-        examples = self.draw_examples(real, cuts, seeded(seed, EXAMPLES))
-        checks = self.draw_examples(held_out, min(cuts, VALIDATION_CUTS), seeded(seed, VALIDATION))
+        torch.manual_seed(section.optimisation.seed)
+        unet, examples, checks = self.diffusion_problem(seeded(section.optimisation.seed, EXAMPLES))
         objective = Denoising(self.schedule, examples, checks, section.batch_size)
-        torch.manual_seed(seed)
-        unet = UNet(self.unet_config(section.channels, section.patch))
         figures = train(unet, objective, section.optimisation, self.folder("diffusion"), on_step)
         notes = self.sampling_notes(examples)
         self._save("diffusion", self.diffusion_kind, unet, figures=figures, **notes)
 
     def shard_maker(self) -> PartMaker:
-        unet = load_unet(self.outputs("diffusion")[0], self.diffusion_kind).to(best_device())
-        write, seed = self.shard_writer(unet), self.section.diffusion.optimisation.seed
+        write = self.shard_writer(self.outputs("diffusion")[0])
+        seed = self.section.diffusion.optimisation.seed
         return lambda number, path: write(path, seeded(seed, SHARDS, number, 1))
 
     def train_forecaster(self, on_step: Callable[[int], None]) -> None:
@@ -183,7 +174,6 @@ class Pipeline(ABC):
         objective = self.objective(self.outputs("sampling") if section.shares.diffusion else [])
         torch.manual_seed(section.optimisation.seed)
         network = self.load_network(init) if init else self.build_network(section.network)
-        self.freeze(network)
         folder = self.folder("forecaster")
         figures = train(network, objective, section.optimisation, folder, on_step)
         made_with = self.section.model_dump(exclude={"forecaster": {"network", "init"}})

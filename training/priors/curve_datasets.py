@@ -79,7 +79,8 @@ def parametric_curves(count: int, generator: torch.Generator) -> CurveDataset:
     for _ in range(max(1, count // (rng.tasks * PARAMETRIC_POOL))):
         points = rng.count(10, LONGEST)
         times = torch.arange(1, points + 1) / points
-        curves = ParametricPrior().draw(rng.tasks, PARAMETRIC_POOL, times, generator).curves
+        tasks = ParametricPrior().draw(rng.tasks, PARAMETRIC_POOL, times, generator)
+        curves = tasks.curves.masked_fill(times > tasks.ends[..., None], torch.nan)
         gaps = curves - curves.nan_to_num(torch.inf).amin((1, 2), keepdim=True)
         start = gaps[..., :1].nanquantile(0.8, 1, keepdim=True)
         losses = gaps + start * rng.log_uniform(0.03, 3)

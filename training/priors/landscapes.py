@@ -6,25 +6,36 @@ from torch import Tensor
 from dabo.training.rng import BatchRng
 
 WAVES = 12
+CLUSTERS = 5
+
+
+def random_points(rng: BatchRng, pool: int, keys: int) -> Tensor:
+    """[tasks, pool, keys] in the unit cube. In some tasks many are variations on a few others, as
+    a search's proposals are."""
+    points = rng.uniform(shape=(pool, keys))
+    parents = rng.uniform(0, CLUSTERS, (pool, 1)).long().expand(-1, -1, keys)
+    moves = rng.normal((pool, keys)) * rng.log_uniform(0.03, 0.3, (pool, 1))
+    varied = (rng.uniform(shape=(CLUSTERS, keys)).gather(1, parents) + moves).clamp(0, 0.9999)
+    return torch.where(rng.uniform(shape=(pool, 1)) < rng.uniform(-0.6, 0.7), varied, points)
 
 
 def random_configs(rng: BatchRng, pool: int) -> Tensor:
     """[tasks, pool, columns] of continuous, stepped, conditional and categorical parameters."""
-    parameters = rng.count(4, 12) if rng.scalar() < 0.65 else rng.count(1, 40)
+    parameters = rng.count(2, 10) if rng.scalar() < 0.75 else rng.count(1, 40)
     kind = rng.scalar()
     share = 0 if kind < 0.55 else rng.scalar(0.1, 0.6) if kind < 0.87 else 1
     categorical = min(round(parameters * share), 12)
     numeric = parameters - categorical
 
-    ranks = rng.uniform(shape=(pool, numeric))
+    ranks, choosers = random_points(rng, pool, parameters).split([numeric, categorical], -1)
     steps = rng.uniform(2, 7, (1, numeric)).floor()
     stepped = rng.uniform(shape=(1, numeric)) < rng.uniform().pow(3)
     ranks = torch.where(stepped, ((ranks * steps).floor() + 0.5) / steps, ranks) - 0.5
     absent = rng.flip(0.04, (1, numeric)) & (ranks.roll(1, -1) > 0)
     columns = [ranks.masked_fill(absent, 0)]
-    for _ in range(categorical):
+    for key in range(categorical):
         choices = rng.count(2, 8)
-        picks = rng.uniform(0, choices, (pool, 1)).floor()
+        picks = (choosers[..., key, None] * choices).floor()
         one_hot = 0.5 * ((picks == torch.arange(choices)).float() - 1 / choices)
         columns.append(one_hot[..., :1] if choices == 2 else one_hot)
     return torch.cat(columns, -1)

@@ -38,7 +38,8 @@ class ParametricPrior:
         rng = BatchRng(count, generator)
         landscape = Landscape(rng, random_configs(rng, pool + sum(kin)))
         ends = self._ends(landscape, times)
-        losses = self._losses(landscape, times, ends).masked_fill(times > ends, math.nan)
+        last = torch.searchsorted(times, ends).minimum(torch.arange(len(times)))
+        losses = self._losses(landscape, times, ends).gather(-1, last)
         values = self._reported(rng, losses)
         if self.ratios:
             values = as_ratios(values, rng.log_uniform(0.02, 2), rng)
@@ -128,6 +129,8 @@ class ParametricPrior:
         noise = _noise(rng, losses.shape[1], len(times))
         losses = torch.where(self._trait(rng, 0.01), 0.1 * noise, losses + size * noise)
 
+        losses = torch.where(self._trait(rng, 0.03), _running_means(rng, gain, len(times)), losses)
+
         diverges = rng.flip(0.35) & (instability + rng.normal(runs) > rng.uniform(1.5, 5))
         return losses.masked_fill(diverges & (times > rng.uniform(shape=runs) ** 4), math.nan)
 
@@ -144,8 +147,8 @@ class ParametricPrior:
         rate = (rate.clamp(min=1e-4).log() * power).clamp(min=-12).exp()
         warm_up = torch.where(
             self._trait(rng, 0.3),
-            landscape.column() ** rng.uniform(1, 2) * rng.uniform(0.1, 0.6),
-            rng.flip(0.15 + 0.15 * self.misleading) * rng.uniform(0.02, 0.3),
+            landscape.column() ** rng.uniform(1, 2) * rng.uniform(0.1, 0.85),
+            rng.flip(0.15 + 0.15 * self.misleading) * rng.log_uniform(0.02, 0.8),
         )
         return rate * (done / (warm_up + 1e-9)).clamp(max=1), warm_up
 
@@ -187,6 +190,14 @@ def _decay(rng: BatchRng, done: Tensor) -> Tensor:
     ):
         rate = torch.where(kind > threshold, shape, rate)
     return rate
+
+
+def _running_means(rng: BatchRng, gain: Tensor, points: int) -> Tensor:
+    """Each step is one more fold. Folds differ in how hard they are, and may come easiest first."""
+    folds = rng.normal((1, points))
+    folds = torch.where(rng.flip(0.3), folds.sort(-1).values, folds) * rng.log_uniform(0.01, 0.5)
+    noise = rng.normal((gain.shape[1], points)) * rng.log_uniform(0.002, 0.1)
+    return (1 - gain + folds + noise).cumsum(-1) / torch.arange(1, points + 1)
 
 
 def _noise(rng: BatchRng, pool: int, points: int) -> Tensor:

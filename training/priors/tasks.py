@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dabo._models.dapfn.history import Memory
+from dabo._models.scale import Scale
 from dabo.training.rng import BatchRng
 
 MOST_IRRELEVANT = 6
@@ -23,19 +24,13 @@ class Tasks:
     """[tasks, pool, columns], as `dabo._space.encoding` makes them: centred, and 0 where unused."""
     curves: Tensor
     """[tasks, pool, points]. Lower is better, in any unit; NaN from a divergence onward."""
-    ends: Tensor | None = None
-    """[tasks, pool]: each run's planned length as a share of the longest, if they differ."""
-    memory: Memory | None = None
-    likeness: Tensor | None = None
-    """[tasks, runs]: the correlation of each earlier run's hints with the pool's results."""
+    ends: Tensor
+    """[tasks, pool]: each run's planned length, as one of the times. Its curve then stays level."""
 
     def select(self, order: Tensor) -> "Tasks":
         """The trials [tasks, count] of each pool."""
-        picked, memory = (torch.arange(len(order))[:, None], order), self.memory
-        if memory:
-            memory = replace(memory, hints=memory.hints.transpose(1, 2)[picked].transpose(1, 2))
-        ends = None if self.ends is None else self.ends[picked]
-        return Tasks(self.configs[picked], self.curves[picked], ends, memory, self.likeness)
+        picked = torch.arange(len(order))[:, None], order
+        return Tasks(self.configs[picked], self.curves[picked], self.ends[picked])
 
 
 class Prior(Protocol):
@@ -54,9 +49,29 @@ class Prior(Protocol):
         ...
 
 
-def some_rows(size: int, count: int, generator: torch.Generator) -> Tensor:
-    """In random order, and none twice unless there are too few."""
-    return torch.randperm(size, generator=generator).repeat(-(-count // size))[:count]
+def mixed_tasks(
+    priors: Sequence[tuple[Prior, float]],
+    count: int,
+    pool: int,
+    times: Tensor,
+    generator: torch.Generator,
+    kin: Sequence[int] = (),
+) -> Tasks:
+    """From the priors, by their shares. The first one drawn sets the size of the pools."""
+    shares = torch.tensor([share for _, share in priors], dtype=torch.float32)
+    picks = torch.multinomial(shares, count, replacement=True, generator=generator).tolist()
+    parts: list[Tasks] = []
+    for index in dict.fromkeys(picks):
+        drawn = priors[index][0].draw(picks.count(index), pool, times, generator, kin)
+        if not parts or drawn.ends.shape[1] == pool + sum(kin):
+            parts.append(drawn)
+            pool = drawn.ends.shape[1] - sum(kin)
+    widest = max(part.configs.shape[-1] for part in parts)
+    return Tasks(
+        torch.cat([functional.pad(p.configs, (0, widest - p.configs.shape[-1])) for p in parts]),
+        torch.cat([part.curves for part in parts]),
+        torch.cat([part.ends for part in parts]),
+    )
 
 
 def resample(
@@ -89,26 +104,30 @@ def resample(
     return noisy.clamp(lowest, highest)
 
 
-def draw_time_power(generator: torch.Generator) -> float:
-    warp, chance = torch.rand(2, generator=generator).tolist()
-    return math.exp(0.8 * warp - 0.3) if chance < 0.5 else 1.0
+def draw_time_power(rng: np.random.Generator) -> float:
+    return math.exp(rng.uniform(-0.3, 0.5)) if rng.random() < 0.35 else 1.0
 
 
 def augment(
-    configs: list[Tensor], curves: Tensor, generator: torch.Generator, vary: bool = True
+    configs: Sequence[Tensor], curves: Tensor, generator: torch.Generator, vary: bool = True
 ) -> Tasks:
-    """Warp values and add irrelevant columns. `curves` are on their tasks' scales, and leave it."""
+    """Warp each task's values on its own scale, and add irrelevant columns."""
     count, pool, _ = curves.shape
     stretch = torch.exp(0.15 * vary * torch.randn(count, 1, 1, generator=generator))
-    added = torch.randint(-2 * MOST_IRRELEVANT, MOST_IRRELEVANT + 1, (count,), generator=generator)
+    added = torch.randint(-3 * MOST_IRRELEVANT, MOST_IRRELEVANT + 1, (count,), generator=generator)
     extras = added.clamp(min=0) * vary
     widest = int((torch.tensor([columns.shape[1] for columns in configs]) + extras).max())
     padded = torch.zeros(count, pool, widest)
     for task, (columns, extra) in enumerate(zip(configs, extras.tolist(), strict=True)):
         width = columns.shape[1]
         padded[task, :, :width] = columns
-        padded[task, :, width : width + extra] = torch.rand(pool, extra, generator=generator) - 0.5
-    return Tasks(padded, torch.sinh(curves * stretch))
+        if extra:
+            irrelevant = torch.rand(pool, extra, generator=generator) - 0.5
+            padded[task, :, width : width + extra] = irrelevant
+    warped = (
+        (Scale.of(curves).squash(curves) * stretch).sinh().masked_fill(curves.isnan(), math.nan)
+    )
+    return Tasks(padded, warped, torch.ones(count, pool))
 
 
 def as_ratios(curves: Tensor, room: Tensor, rng: BatchRng) -> Tensor:

@@ -1,5 +1,5 @@
 # A short, gentle run from trained weights (--init) on a team's own curves.
-# Half the batches stay parametric, so that a few tasks do not push out everything else.
+# Half the tasks stay parametric, so that a few tasks do not push out everything else.
 base: default
 
 da-pfn: &gentle

@@ -81,9 +81,9 @@ def task_features(sketches: Tensor, slopes: Tensor) -> Tensor:
     """
     started, points = sketches.shape[1:]
     if started * (started - 1) // 2 <= DTW_PAIRS:
-        left, right = torch.triu_indices(started, started, 1)
+        left, right = torch.triu_indices(started, started, 1, device=sketches.device)
     else:
-        pair = torch.arange(DTW_PAIRS)
+        pair = torch.arange(DTW_PAIRS, device=sketches.device)
         left = pair * started // DTW_PAIRS
         right = (left + 1 + pair * 7 % (started - 1)) % started
     total = dtw_distance(sketches[:, left], sketches[:, right]).sum(-1)

@@ -16,20 +16,25 @@ PROBES = 96
 
 @torch.no_grad()
 def lessons_of(
-    network: DAPFN, configs: Tensor, curves: Tensor, lengths: Tensor, probes: int = PROBES
+    network: DAPFN,
+    configs: Tensor,
+    curves: Tensor,
+    lengths: Tensor,
+    moved: Tensor,
+    probes: int = PROBES,
 ) -> Lessons:
     """Of runs whose `curves` [runs, trials, points] are seen at the first `lengths` of `TIMES`."""
-    (runs, trials), device = lengths.shape, next(network.parameters()).device
+    (runs, trials), times = lengths.shape, TIMES.to(lengths.device)
     asked = _crossings(configs, curves, lengths, probes)
-    rows, times = torch.cat([configs, asked], 1).to(device), TIMES.to(device)
-    encoding = network(History.observe(rows, curves.to(device), lengths.to(device), times))
+    encoding = network(History.observe(torch.cat([configs, asked], 1), curves, lengths, times))
     targets = times[[-1, 0]].expand(runs, trials + probes, -1)
-    chances = network.logits(network.query(encoding, targets)[:, trials:])[0].softmax(-1).cpu()
+    queries = network.query(encoding, targets)[:, trials:].contiguous()
+    chances = network.logits(queries).best.softmax(-1)
     # A run that tells its probes apart no better than chance gives scores near zero.
     pooled = chances.mean(1, keepdim=True)
     ranks = torch.special.ndtri((pooled.cumsum(-1) - pooled / 2).clamp(0.003, 0.997))
-    counts = torch.full((runs,), float(trials))
-    return Lessons(asked, (chances * ranks).sum(-1), counts, encoding.precedents.table.cpu())
+    counts = times.new_full((runs,), trials)
+    return Lessons(asked, (chances * ranks).sum(-1), counts, moved, encoding.precedents.table)
 
 
 def _crossings(configs: Tensor, curves: Tensor, lengths: Tensor, count: int) -> Tensor:
@@ -38,4 +43,4 @@ def _crossings(configs: Tensor, curves: Tensor, lengths: Tensor, count: int) -> 
     places = latest.nan_to_num(torch.inf).argsort(stable=True).argsort() / lengths.shape[1]
     order = (places - lengths * latest.isfinite()).argsort()
     draws = torch.rand(count, configs.shape[-1], generator=torch.Generator().manual_seed(0))
-    return configs.gather(1, order[:, (draws.square() * lengths.shape[1]).long()])
+    return configs.gather(1, order[:, (draws.square() * lengths.shape[1]).long().to(order.device)])

@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from dabo._models.scale import Scale
+from dabo._models.scale import LIMIT, Scale
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,8 @@ class Memory:
     hints: Tensor
     """[tasks, runs, trials, 2]: each trial's rank there, by its end and at its start."""
     quality: Tensor
-    """[tasks, runs, 2]: how well a run's configurations explain its results, and their number."""
+    """[tasks, runs, 3]: how well a run's configurations explain its results, their number, and 1
+    if a constant such as the model's width has changed since."""
     precedents: Tensor
     """[tasks, runs, points, size]: what its curves did."""
 
@@ -36,6 +37,8 @@ class History:
     scale: Scale
     ends: Tensor
     """[tasks, trials]: each trial's planned length, as a share of a full trial."""
+    latest: Tensor
+    """[tasks, started]: each curve's latest raw value."""
     memory: Memory | None = None
 
     @classmethod
@@ -53,11 +56,37 @@ class History:
         seen = values.gather(-1, torch.minimum(points, lengths[..., None] - 1))
         scale = Scale.of(seen)
         ends = configs.new_ones(configs.shape[:2]) if ends is None else ends
-        return cls(configs, scale.squash(seen).float(), lengths, times, scale, ends, memory)
+        curves = scale.squash(seen).float()
+        return cls(configs, curves, lengths, times, scale, ends, seen[..., -1], memory)
 
     @property
     def started(self) -> int:
         return self.curves.shape[1]
+
+    @cached_property
+    def now(self) -> Tensor:
+        """[tasks, started]: how far each curve has come, as a share of a full trial."""
+        return self.times[self.lengths - 1]
+
+    @cached_property
+    def finished(self) -> Tensor:
+        """[tasks, started]: which curves have no point left."""
+        ends = self.ends[:, : self.started] + 1e-6
+        return self.lengths >= torch.searchsorted(self.times, ends)
+
+    @cached_property
+    def incumbent(self) -> Tensor:
+        """[tasks]: the trial that ended best. Until one has ended, the best of the furthest."""
+        latest = self.curves[..., -1]
+        progress = torch.where(self.finished, len(self.times) + 1, self.lengths)
+        progress = progress * (latest < LIMIT - 1e-3)
+        return latest.masked_fill(progress < progress.amax(1, keepdim=True), torch.inf).argmin(1)
+
+    @cached_property
+    def final_scale(self) -> Scale:
+        """As `scale`, but finest near the incumbent's latest value, which may not be the best."""
+        origin = self.latest.gather(1, self.incumbent[:, None])[:, 0]
+        return Scale(origin.where(origin.isfinite(), self.scale.best), self.scale.spread)
 
     @cached_property
     def observed(self) -> Tensor:

@@ -21,6 +21,8 @@ class Lessons:
     """[runs, probes, 2]: each one's expected rank by its end and at its start, as normal scores."""
     trials: Tensor
     """[runs]: how many trials those rest on."""
+    moved: Tensor
+    """[runs]: 1 if a constant such as the model's width has changed since."""
     precedents: Tensor
     """[runs, points, POINT_SIZE]"""
 
@@ -43,9 +45,10 @@ class Surrogates:
         relevance = relevance * (varies.amax(-1) > 1e-6)
         self._scales = (relevance / relevance.sum(-1, keepdim=True).clamp(min=1e-6)).sqrt()[:, None]
         self._known = self._features(configs)
-        kernel = self._kernel(configs) + _NOISE * torch.eye(count)
+        kernel = self._kernel(configs) + _NOISE * torch.eye(count, device=configs.device)
         self._weights = torch.linalg.solve(kernel, scores)
-        self._quality = torch.stack([scores[..., 0].var(1), lessons.trials.log() - 3], -1)
+        quality = [scores[..., 0].var(1), lessons.trials.log() - 3, lessons.moved]
+        self._quality = torch.stack(quality, -1)
         self._precedents = lessons.precedents
 
     def predict(self, configs: Tensor) -> Tensor:

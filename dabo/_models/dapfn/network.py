@@ -2,8 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,19 +10,17 @@ from torch import Tensor, nn
 from dabo._models.bins import Bins
 from dabo._models.dapfn.difficulty import DESCRIPTOR_SIZE, Descriptor, Difficulty
 from dabo._models.dapfn.history import History, squared_distances
-from dabo._models.dapfn.precedents import TARGET_CONTEXT_SIZE, TRIAL_CONTEXT_SIZE, Precedents
-from dabo._models.dapfn.recall import Recall, Recollection
+from dabo._models.dapfn.precedents import TARGET_CONTEXT_SIZE, Precedents
+from dabo._models.dapfn.recall import Recall, Recollection, silent
 from dabo._models.dapfn.regression import Fit, Regression, column_shapes
 from dabo._models.dapfn.tokens import (
-    DETAIL,
     STANDINGS,
     TARGET_SIZE,
     TOKEN_SIZE,
     target_features,
     tokens_of,
 )
-from dabo._models.scale import LIMIT
-from dabo._storage.weights import load_weights
+from dabo._models.scale import DETAIL, LIMIT
 
 KIND = "da-pfn"
 
@@ -34,6 +31,7 @@ class NetworkConfig:
     layers: int = 4
     heads: int = 4
     bins: int = 100
+    regressions: int = 2
     gamma: float = 0.5
     difficulty: bool = True
     """False gives the plain network: no descriptor, and ordinary attention."""
@@ -65,7 +63,8 @@ class TrialBlock(nn.Module):
     ) -> Tensor:
         normed = self.attention_norm(state)  # [tasks, trials, width]
         query = self._split(self.query(normed))  # [tasks, heads, trials, size]
-        key, value = map(self._split, self.key_value(normed[:, :started]).chunk(2, -1))
+        # Given a slice, a linear layer with no gradient copies its weights for every task.
+        key, value = map(self._split, self.key_value(normed[:, :started].contiguous()).chunk(2, -1))
         logits = query @ (key.mT / math.sqrt(key.shape[-1]))  # [tasks, heads, trials, started]
         if gain is not None:
             logits = logits * gain[:, None, : state.shape[1]].to(logits.dtype)
@@ -79,16 +78,17 @@ class TrialBlock(nn.Module):
         return values.unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
 
-class ZeroLinear(nn.Linear):
-    """Starts at zero, and stays so when version 1 weights, which lack it, are loaded."""
+class Logits(NamedTuple):
+    """Three histograms [..., bins] for each query."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs, bias=False)
-        nn.init.zeros_(self.weight)
-
-    def _load_from_state_dict(self, tensors: Any, prefix: str, *rest: Any) -> None:
-        tensors.setdefault(f"{prefix}weight", torch.zeros_like(self.weight))
-        super()._load_from_state_dict(tensors, prefix, *rest)
+    best: Tensor
+    """Of the best value from now to the target: `value_bins` on the history's scale."""
+    move: Tensor
+    """Of the move from the trial's anchor to its value at the target: `move_bins`, as
+    `asinh(move / DETAIL)`. It is finest near the trial's own value, and so gives its forecast."""
+    final: Tensor
+    """Of that value again: `value_bins` on the history's `final_scale`. It is finest near the
+    incumbent, and so says whether the trial will pass it."""
 
 
 @dataclass(frozen=True)
@@ -108,29 +108,32 @@ class DAPFN(nn.Module):
         super().__init__()
         width = config.width
         self.config = config
-        self.best_bins = Bins(config.bins, LIMIT)
+        self.value_bins = Bins(config.bins, LIMIT)
         self.move_bins = Bins(config.bins, math.asinh(2 * LIMIT / DETAIL))
         self.embed = nn.Sequential(nn.Linear(TOKEN_SIZE, width), nn.ReLU(), nn.Linear(width, width))
+        self.embed_linear = nn.Linear(TOKEN_SIZE, width, bias=False)
         if config.difficulty:
             self.descriptor = Descriptor()
             self.describe = nn.Linear(DESCRIPTOR_SIZE, width)
         self.blocks = nn.ModuleList(TrialBlock(width, config.heads) for _ in range(config.layers))
-        self.regressions = nn.ModuleList(Regression(width) for _ in range(2))
+        self.regressions = nn.ModuleList(Regression(width) for _ in range(config.regressions))
         self.norm = nn.LayerNorm(width)
         self.head_state = nn.Linear(width, 2 * width)
         self.head_target = nn.Linear(TARGET_SIZE, 2 * width, bias=False)
-        self.head = nn.Linear(2 * width, 2 * config.bins)
-        self.embed_context = ZeroLinear(TRIAL_CONTEXT_SIZE, width)
-        self.head_context = ZeroLinear(TARGET_CONTEXT_SIZE, 2 * width)
-        self.head_correlation = ZeroLinear(2 * width, 1)
+        self.head_context = nn.Linear(TARGET_CONTEXT_SIZE, 2 * width, bias=False)
+        self.head_hidden = nn.Sequential(
+            nn.Linear(2 * width, width), nn.ReLU(), silent(width, 2 * width)
+        )
+        self.head = nn.Linear(2 * width, len(Logits._fields) * config.bins)
+        self.head_correlation = silent(2 * width, 2)
         self.recall = Recall(width, config.layers)
 
     def forward(self, history: History) -> Encoding:
         started, device = history.started, history.curves.device.type
         with torch.autocast(device, enabled=False):
             difficulty, precedents = Difficulty.of(history), Precedents(history)
-        tokens, gain = tokens_of(history), None
-        state = (self.embed(tokens) + self.embed_context(precedents.of_trials())).float()
+            tokens, gain = tokens_of(history, precedents), None
+        state = (self.embed(tokens) + self.embed_linear(tokens)).float()  # [tasks, trials, width]
         if self.config.difficulty:
             descriptors = self.descriptor(difficulty)  # [tasks, trials, 192]
             state = state + self.describe(descriptors)
@@ -172,19 +175,10 @@ class DAPFN(nn.Module):
             context = context + self.recall.of_targets(encoding.recalled, targets)
         return (encoding.state[..., None, :] + asked + context).relu()
 
-    def logits(self, queries: Tensor) -> tuple[Tensor, Tensor]:
-        """Two histograms [..., bins] for each query.
+    def logits(self, queries: Tensor) -> Logits:
+        return Logits(*self.head(queries + self.head_hidden(queries)).float().chunk(3, -1))
 
-        First of the best value from now to the target, over `best_bins`; then of the move from
-        the trial's anchor to its value at the target, as `asinh(move / DETAIL)` over `move_bins`.
-        """
-        best, move = self.head(queries).float().chunk(2, -1)
-        return best, move
-
-    def correlation(self, queries: Tensor) -> Tensor:
-        """Between the surprises in a trial's value at the target and in its best by its end."""
-        return 0.97 * (0.7 + self.head_correlation(queries)[..., 0].float() / 4).tanh()
-
-
-def load_network(path: str | Path) -> DAPFN:
-    return load_weights(path, KIND, lambda config: DAPFN(NetworkConfig(**config)))
+    def correlations(self, queries: Tensor) -> Tensor:
+        """[..., 2]: of the surprise in a trial's value at the target, with that in its best by its
+        end, and with that in its final value."""
+        return 0.97 * (0.7 + self.head_correlation(queries).float() / 4).tanh()

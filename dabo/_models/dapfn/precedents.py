@@ -9,13 +9,12 @@ import math
 import torch
 from torch import Tensor
 
-from dabo._models.dapfn.history import History, pad_unstarted
-from dabo._models.dapfn.tokens import detail, level
+from dabo._models.dapfn.history import History
+from dabo._models.scale import detail, level
 
 POINT_SIZE = 9
 LANDMARKS = (0.0, 0.15, 0.35, 0.7, 1.0)
 """Shares of a full trial whose precedents every trial is told."""
-TRIAL_CONTEXT_SIZE = POINT_SIZE * (1 + len(LANDMARKS)) + 5
 TARGET_CONTEXT_SIZE = POINT_SIZE + 3
 
 
@@ -23,7 +22,6 @@ class Precedents:
     def __init__(self, history: History) -> None:
         self._history = history
         curves, times = history.curves, history.times  # [tasks, started, points], [points]
-        self._now = times[history.lengths - 1]
         reached = history.observed.float()
         count = reached.sum(1)
         mean = (curves * reached).sum(1) / count.clamp(min=1)
@@ -31,7 +29,7 @@ class Precedents:
         lowest = curves.masked_fill(~history.observed, math.inf).amin(1).nan_to_num(posinf=0)
 
         # Each curve's later best is regressed on its value at the point, by how much later it is.
-        further = (self._now[..., None] - times).clamp(min=0)
+        further = (history.now[..., None] - times).clamp(min=0)
         total = further.sum(1)
         weights = further / total[:, None].clamp(min=1e-9)
         later = curves.flip(-1).cummin(-1).values.flip(-1).roll(-1, -1)
@@ -53,8 +51,8 @@ class Precedents:
             -1,
         )
 
-    def of_trials(self) -> Tensor:
-        """[tasks, trials, TRIAL_CONTEXT_SIZE]"""
+    def of_curves(self) -> dict[str, Tensor]:
+        """Features [tasks, started, size]: what followed such a value, and its point's row."""
         history, point = self._history, self._history.lengths - 1
         early, late, slope, deviation, known = (
             part.gather(1, point)
@@ -62,18 +60,13 @@ class Precedents:
         )
         standing = ((history.curves[..., -1] - early) / deviation).asinh() * known
         expected = level(late + slope * standing.clamp(-2, 2)) * known
-        done = self._now / history.ends[:, : history.started]
-        own = torch.stack([standing / 2, expected, done - self._now, (done > 0.999).float()], -1)
-        tasks, trials = history.ends.shape
-        landmarks = self._at(self._now.new_tensor(LANDMARKS).expand(tasks, -1))
-        return torch.cat(
-            [
-                pad_unstarted(torch.cat([own, self._at(self._now)], -1), trials),
-                history.ends.log()[..., None],
-                landmarks.flatten(1)[:, None].expand(-1, trials, -1),
-            ],
-            -1,
-        )
+        foretold = torch.stack([standing / 2, expected], -1)
+        return {"foretold": foretold, "precedents_now": self._at(history.now)}
+
+    def of_landmarks(self) -> Tensor:
+        """[tasks, 1, POINT_SIZE * len(LANDMARKS)]"""
+        shares = self.table.new_tensor(LANDMARKS).expand(len(self.table), -1)
+        return self._at(shares).flatten(1)[:, None]
 
     def of_targets(self, targets: Tensor) -> Tensor:
         """[tasks, trials, asked, TARGET_CONTEXT_SIZE], with a target's place in its own trial."""

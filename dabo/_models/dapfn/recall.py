@@ -5,7 +5,6 @@ They infer how like this search each run is, from how its hints agree with the t
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,11 +12,12 @@ from torch import Tensor, nn
 from dabo._history.grid import EARLIER_TIMES
 from dabo._models.dapfn.history import History, Memory, pad_unstarted
 from dabo._models.dapfn.precedents import LANDMARKS, POINT_SIZE, Precedents, table_at
-from dabo._models.dapfn.tokens import PEER_RANK
+from dabo._models.dapfn.tokens import columns_of
 
 TIMES = torch.from_numpy(EARLIER_TIMES).float()
 SIZE = 96
-_EVIDENCE_SIZE = 20
+_STANDINGS = columns_of("first_rank", "best_rank", "peer_rank")
+_EVIDENCE_SIZE = 21
 _ROW_SIZE = 12 + POINT_SIZE * (1 + len(LANDMARKS))
 
 
@@ -35,35 +35,29 @@ class Recollection:
     """[tasks, points, POINT_SIZE], of the runs whose curves are most like these."""
 
 
-def _silent(inputs: int, outputs: int) -> nn.Linear:
+def silent(inputs: int, outputs: int) -> nn.Linear:
+    """A layer that starts at zero, so that a branch begins by changing nothing."""
     layer = nn.Linear(inputs, outputs, bias=False)
     nn.init.zeros_(layer.weight)
     return layer
 
 
 class Recall(nn.Module):
-    """Its outputs start at zero, and stay so when weights that lack it are loaded."""
-
     def __init__(self, width: int, layers: int) -> None:
         super().__init__()
         self.evidence = nn.Sequential(nn.Linear(_EVIDENCE_SIZE, 64), nn.GELU())
-        self.judge = nn.Sequential(nn.Linear(128, 64), nn.GELU(), _silent(64, 3))
+        self.judge = nn.Sequential(nn.Linear(128, 64), nn.GELU(), silent(64, 3))
         self.embed = nn.Sequential(nn.Linear(_ROW_SIZE, SIZE), nn.GELU(), nn.Linear(SIZE, SIZE))
         self.adapters = nn.ModuleList(
-            nn.Sequential(nn.Linear(width + SIZE, SIZE), nn.GELU(), _silent(SIZE, width))
+            nn.Sequential(nn.Linear(width + SIZE, SIZE), nn.GELU(), silent(SIZE, width))
             for _ in range(layers + 1)
         )
-        self.head_target = _silent(POINT_SIZE, 2 * width)
-
-    def _load_from_state_dict(self, tensors: Any, prefix: str, *rest: Any) -> None:
-        for name, tensor in self.state_dict(prefix=prefix).items():
-            tensors.setdefault(name, tensor)
-        super()._load_from_state_dict(tensors, prefix, *rest)
+        self.head_target = silent(POINT_SIZE, 2 * width)
 
     def forward(self, history: History, tokens: Tensor, own: Precedents) -> Recollection:
         memory, started, trials = history.memory, history.started, history.configs.shape[1]
         assert memory
-        standings = tokens[:, :started, [0, 1, PEER_RANK]]  # first, best, and among its peers
+        standings = tokens[:, :started, _STANDINGS]
         each = self.evidence(_evidence(history, memory, standings, own))
         verdicts = self.judge(torch.cat([each, each.mean(1, True).expand_as(each)], -1))
         likeness = (verdicts[..., 0] + 0.6).tanh()
@@ -76,7 +70,7 @@ class Recall(nn.Module):
         known = hints[:, :started]
         trust = (influence * likeness.abs()).sum(1)[:, None, None].expand(-1, trials, 1)
         landmarks = table_at(precedents, TIMES, hints.new_tensor(LANDMARKS).expand(len(hints), -1))
-        now = table_at(precedents, TIMES, history.times[history.lengths - 1])
+        now = table_at(precedents, TIMES, history.now)
         rows = [
             hints,
             (doubt + 1e-4).sqrt(),
@@ -103,7 +97,7 @@ def _evidence(history: History, memory: Memory, standings: Tensor, own: Preceden
     started, runs = history.started, memory.hints.shape[1]
     final, early = memory.hints[:, :, :started].unbind(-1)
     first, best, among_peers = standings[:, None].unbind(-1)
-    depth = history.times[history.lengths - 1][:, None].sqrt()
+    depth = history.now[:, None].sqrt()
     others = memory.hints[..., 0].sum(1, keepdim=True) - memory.hints[..., 0]
     agreements = [
         *_agreement(early, first, torch.ones_like(depth)),

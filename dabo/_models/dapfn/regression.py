@@ -70,7 +70,7 @@ class Regression(nn.Module):
         kernel = torch.baddbmm(local, additive, additive[:, :started].mT)
         known, cross = kernel.split([started, kernel.shape[1] - started], 1)
 
-        precision = torch.linalg.inv(known + torch.diag_embed(noise))
+        precision = torch.linalg.inv_ex(known + torch.diag_embed(noise)).inverse
         residuals = precision @ values
         # A started trial gets its leave-one-out forecast, which does not echo its own curve.
         own = precision.diagonal(dim1=1, dim2=2)

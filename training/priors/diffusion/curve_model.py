@@ -12,6 +12,8 @@ from torch import Tensor
 
 from dabo._models.cdpfn.prefix import KNEE, compress
 from dabo._models.cdpfn.proxy import NAMES, dynamics
+from dabo._storage.migrations.weights import current_unet_config
+from dabo._storage.weights import load_weights
 from dabo.training.data.labels import POINTS, TIMES
 from dabo.training.data.tables import read_table, to_lists, to_matrix, write_table
 from dabo.training.priors.diffusion.process import Examples, linear, sample
@@ -36,23 +38,26 @@ _SIZE_CENTRE, _SIZE_WIDTH = torch.tensor([0.0, -0.3, -2.1]), torch.tensor([30.0,
 def network_config(channels: Sequence[int], patch: int) -> UNetConfig:
     """A curve's three sizes are drawn with its shape, as three more points."""
     groups = (len(NAMES),)
-    return UNetConfig(POINTS + SIZES, 1, groups, tuple(channels), patch, cross_attention=False)
+    return UNetConfig(POINTS + SIZES, groups, tuple(channels), patch, cross_attention=False)
+
+
+def load_curve_unet(path: Path) -> UNet:
+    return load_weights(path, KIND, lambda config: UNet(UNetConfig(**current_unet_config(config))))
 
 
 def draw_examples(real: RealPrior, cuts: int, generator: torch.Generator) -> Examples:
     parts = []
     for _ in range(cuts):
         # Stretching a short curve blurs its first points, which are all a forecast has to go on.
-        choices = [real.cut(generator).curves for _ in range(2)]
+        choices = [real.cut(CURVES_A_CUT, generator).curves for _ in range(2)]
         curves = max(choices, key=lambda choice: min(choice.shape[1], POINTS))
-        curves = curves[torch.randint(len(curves), (CURVES_A_CUT,), generator=generator)]
         squashed = compress(curves)[0].clamp(-LIMIT, LIMIT)
         parts.append(resample(squashed, TIMES, generator))
     squashed = torch.cat(parts)
     squashed = squashed[squashed.isfinite().all(1)]
     shapes, sizes = to_shapes(GAIN * squashed)
     signals = torch.cat([shapes, (sizes - _SIZE_CENTRE) / _SIZE_WIDTH], 1)
-    return Examples(signals, signals[:, None][:, :0], dynamics(squashed.sinh()))
+    return Examples(signals, dynamics(squashed.sinh()))
 
 
 def fit_mixture(proxies: Tensor, seed: int) -> dict[str, Any]:
@@ -81,7 +86,7 @@ def draw_proxies(mixture: dict[str, Any], count: int, generator: torch.Generator
 def draw_curves(network: UNet, proxies: Tensor, steps: int, generator: torch.Generator) -> Tensor:
     """[curves, POINTS] where lower is better: losses above zero, negated scores below it."""
     noise = torch.randn(len(proxies), POINTS + SIZES, generator=generator)
-    signals = sample(network, linear, noise, noise[:, None][:, :0], proxies, steps)
+    signals = sample(network, linear, noise, proxies, steps)
     shapes, sizes = signals.split([POINTS, SIZES], 1)
     sizes = sizes.clamp(-9, LARGEST_SIZE) * _SIZE_WIDTH + _SIZE_CENTRE
     squashed = from_shapes(shapes, sizes).nan_to_num(0) / GAIN

@@ -31,55 +31,53 @@ def linear(time: Tensor) -> Tensor:
 
 class Examples(NamedTuple):
     shapes: Tensor
-    guides: Tensor
     conditions: Tensor
 
 
 @dataclass(frozen=True)
 class Denoising:
-    """The training objective, validated on examples from the sources that are kept aside."""
+    """The training objective, validated on examples that are kept aside."""
 
     schedule: Schedule
     training: Examples
     validation: Examples
     batch_size: int
 
-    def loss(self, network: UNet, generator: torch.Generator) -> Tensor:
-        return self._error(network, self.training, self.batch_size, generator)
+    def draw(self, generator: torch.Generator) -> list[Tensor]:
+        return _noised(self.training, self.batch_size, generator)
 
     def validate(self, network: UNet) -> dict[str, float]:
-        generator = torch.Generator().manual_seed(0)
-        return {"loss": self._error(network, self.validation, 1024, generator).item()}
+        batch = _noised(self.validation, 1024, torch.Generator().manual_seed(0))
+        return {"loss": self.loss(network, batch).item()}
 
-    def _error(
-        self, network: UNet, examples: Examples, count: int, generator: torch.Generator
-    ) -> Tensor:
-        rows = torch.randint(len(examples.shapes), (count,), generator=generator)
-        device = network.position.device
-        clean, guides, conditions = (part[rows].to(device) for part in examples)
-        time = torch.rand(count, generator=generator).to(device)
-        noise = torch.randn(clean.shape, generator=generator).to(device)
+    def loss(self, network: UNet, batch: list[Tensor]) -> Tensor:
+        clean, conditions, time, noise = (part.to(network.position.device) for part in batch)
         angle = self.schedule(time)[:, None]
         noisy = angle.cos() * clean + angle.sin() * noise
         velocity = angle.cos() * noise - angle.sin() * clean
-        signals = torch.cat([noisy[:, None], guides], 1)
-        return (network(signals, time, network.tokenise(conditions)) - velocity).square().mean()
+        tokens = network.tokenise(conditions.float())
+        return (network(noisy, time, tokens) - velocity).square().mean()
+
+
+def _noised(examples: Examples, count: int, generator: torch.Generator) -> list[Tensor]:
+    rows = torch.randint(len(examples.shapes), (count,), generator=generator)
+    noise = torch.randn(count, examples.shapes.shape[1], generator=generator)
+    return [*(part[rows] for part in examples), torch.rand(count, generator=generator), noise]
 
 
 @torch.no_grad()
 def sample(
-    network: UNet, schedule: Schedule, noise: Tensor, guides: Tensor, conditions: Tensor, steps: int
+    network: UNet, schedule: Schedule, noise: Tensor, conditions: Tensor, steps: int
 ) -> Tensor:
     """Turn starting noise into curves with deterministic DDIM steps."""
     device = network.position.device
-    noise, guides, conditions = (part.to(device) for part in (noise, guides, conditions))
+    noise, conditions = noise.to(device), conditions.to(device)
     times = torch.linspace(1, 0, steps + 1, device=device)
     noisy, earlier = noise, None
     with autocast(device):
         tokens = network.tokenise(conditions)
         for step, (angle, following) in enumerate(pairwise(schedule(times))):
-            signals = torch.cat([noisy[:, None], guides], 1)
-            velocity = network(signals, times[step].expand(len(noise)), tokens)
+            velocity = network(noisy, times[step].expand(len(noise)), tokens)
             clean = angle.cos() * noisy - angle.sin() * velocity
             # Plain DDIM loses variance in few steps; the estimate's own trend makes up for it.
             target = clean if earlier is None else clean + (clean - earlier) / 2

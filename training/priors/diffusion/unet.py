@@ -3,13 +3,10 @@
 import math
 from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-
-from dabo._storage.weights import load_weights
 
 TIME_FREQUENCIES = 8
 
@@ -17,8 +14,6 @@ TIME_FREQUENCIES = 8
 @dataclass(frozen=True)
 class UNetConfig:
     points: int
-    signals: int
-    """Input rows: the noisy curve first, then any guides that run along it."""
     groups: tuple[int, ...]
     """How many numbers each group of conditions has. Each group becomes one token."""
     channels: tuple[int, ...]
@@ -88,7 +83,7 @@ class UNet(nn.Module):
             nn.Linear(summary, summary),
             nn.SiLU(),
         )
-        self.embed = nn.Linear(config.signals * config.patch, channels[0])
+        self.embed = nn.Linear(config.patch, channels[0])
         positions = self.padded_points // config.patch
         self.position = nn.Parameter(0.3 * torch.randn(positions, channels[0]))
         self.descent = nn.ModuleList(ResidualBlock(width, summary) for width in channels[:-1])
@@ -105,13 +100,13 @@ class UNet(nn.Module):
         groups = conditions.split(list(self.config.groups), -1)
         return torch.stack([mlp(x) for mlp, x in zip(self.tokenisers, groups, strict=True)], 1)
 
-    def forward(self, signals: Tensor, time: Tensor, tokens: Tensor) -> Tensor:
-        """[batch, signals, points] at a noise time in [0, 1] -> [batch, points]."""
-        batch, _, points = signals.shape
+    def forward(self, noisy: Tensor, time: Tensor, tokens: Tensor) -> Tensor:
+        """[batch, points] at a noise time in [0, 1] -> [batch, points]."""
+        batch, points = noisy.shape
         phases = time[:, None] * 1.7 ** torch.arange(1, TIME_FREQUENCIES + 1, device=time.device)
         summary = self.summarise(torch.cat([phases.sin(), phases.cos(), tokens.flatten(1)], -1))
 
-        patches = functional.pad(signals, (0, self.padded_points - points)).transpose(1, 2)
+        patches = functional.pad(noisy, (0, self.padded_points - points))
         hidden = self.embed(patches.reshape(batch, len(self.position), -1))
         hidden = hidden + self.position.to(hidden.dtype)  # [batch, positions, channels]
         skips = []
@@ -128,7 +123,3 @@ class UNet(nn.Module):
             hidden = skips[level] + self.splits[level](hidden).reshape(skips[level].shape)
             hidden = self.ascent[level](hidden, summary)
         return self.output(hidden).flatten(1)[:, :points].float()
-
-
-def load_unet(path: Path, kind: str) -> UNet:
-    return load_weights(path, kind, lambda config: UNet(UNetConfig(**config)))
