@@ -100,7 +100,10 @@ class Assessor:
         anchors = []
         if (baseline := state.settings.baseline) is not None:
             anchors.append((rows[baseline], policy.baseline_pull * baseline_trust(state)))
-        return prior_weights(untried, len(state.ranking), policy, anchors)
+        weights = prior_weights(untried, len(state.ranking), policy, anchors)
+        if earlier := self._candidates.earlier:
+            weights *= earlier.neglect(untried, rows[~state.having("new")])
+        return weights
 
     def _context(self, focus: int | None, rng: np.random.Generator) -> NDArray[np.int64]:
         state = self._state

@@ -70,6 +70,8 @@ class Encoder:
         self._drop_repeated_conditions(values)
         self.keys = [name for name, key in self._keys.items() for _ in range(key.width)]
         """The flattened key behind each column."""
+        self.one_hot = [flag for key in self._keys.values() for flag in key.one_hot]
+        """Which columns say whether a key has one certain category."""
 
     def encode(self, configs: Sequence[Config]) -> np.ndarray:
         """float32 [configs, columns]. What the pool did not hold falls between or at 0."""
@@ -132,6 +134,10 @@ class _Key:
     @property
     def width(self) -> int:
         return self.ranked + len(next(iter(self.codes.values()), ()))
+
+    @property
+    def one_hot(self) -> list[bool]:
+        return [i >= self.ranked and len(self.levels) <= MOST_LEVELS for i in range(self.width)]
 
     def write(self, values: list[Leaf], columns: np.ndarray) -> None:
         if self.ranked:

@@ -116,6 +116,35 @@ def test_a_run_agreed_only_on_the_evidence_of_finished_trials(tmp_path, finished
         assert "The best value of alike.json was 0.1" in said
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_an_earlier_run_does_not_rule_out_a_category_untested(toy, tmp_path, seed):
+    space = SPACE | {"optimiser": tune.choice(["adam", "sgd", "lion"])}
+
+    def favouring(optimiser):
+        return lambda config, step: loss(config, step) + 2 * (config["optimiser"] != optimiser)
+
+    earlier = Study(space, max_t=8, budget=120, seed=seed)
+    toy.run(earlier, favouring("adam"))
+    earlier.save(tmp_path / "earlier.json")
+    study = Study(space, max_t=8, budget=64, seed=seed, warm_start=tmp_path)
+    toy.run(study, favouring("sgd"))
+    assert len({trial.config["optimiser"] for trial in study.trials[:10]}) > 1
+    assert study.best.config["optimiser"] == "sgd"
+
+
+def test_the_first_trial_does_not_follow_a_run_of_another_model_size(tmp_path):
+    earlier = Study(SPACE | {"width": 16}, max_t=8)
+    for x, y in np.random.default_rng(0).uniform(size=(30, 2)).tolist():
+        trial = earlier.add(config := {"x": x, "y": y, "width": 16})
+        earlier.tell(trial, 8, loss(config, 8))
+    earlier.save(tmp_path / "earlier.json")
+    same, wider = (
+        Study(SPACE | {"width": width}, max_t=8, seed=0, warm_start=tmp_path).ask().config
+        for width in (16, 256)
+    )
+    assert loss(same, 8) < 0.17 < loss(wider, 8)
+
+
 def hints_of(curve, length):
     """Along x, from a run in which the trial at x had `length(x)` of 16 steps."""
     xs, trials = np.random.default_rng(0).uniform(size=60).tolist(), []
