@@ -29,7 +29,7 @@ def tables():
 def area(tables, method):
     setups = [Setup(5 * table.max_t, pool=100, until_best=True) for table in tables]
     traces = [
-        [[replay(t, method, s, setup) for s in range(2)]]
+        [[replay(t, method, s, setup) for s in range(4)]]
         for t, setup in zip(tables, setups, strict=True)
     ]
     return np.mean(
