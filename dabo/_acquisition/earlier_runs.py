@@ -1,5 +1,7 @@
 """What the earlier runs say about this search's configurations."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -72,7 +74,7 @@ class EarlierRuns:
     def winners(self, rng: np.random.Generator) -> list[Config]:
         """The best configuration of a few runs, as far as this search has its keys."""
         chosen = rng.permutation(len(self.runs))[:_FAVOURITES]
-        return [_nested(self._configs[run][0]) for run in chosen]
+        return [_nested(self._configs[run][0]) for run in chosen if not self.runs[run].moved]
 
     def _columns(self, configs: list[Config]) -> Encoded:
         encoded = self._encoder.encode(configs)
@@ -99,7 +101,8 @@ def _lessons(run: Remembered, encoded: Encoded, network: DAPFN) -> Lessons:
     )
     if not lessons.scores.isfinite().all():
         raise FloatingPointError("the network's output is not finite")
-    return lessons
+    # A smaller model's ranks seem right for many steps, and mislead. Only its curves' shapes count.
+    return replace(lessons, scores=lessons.scores * (not run.moved))
 
 
 def _nested(flat: Config) -> Config:

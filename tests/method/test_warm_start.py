@@ -132,7 +132,7 @@ def test_an_earlier_run_does_not_rule_out_a_category_untested(toy, tmp_path, see
     assert study.best.config["optimiser"] == "sgd"
 
 
-def test_the_first_trial_does_not_follow_a_run_of_another_model_size(tmp_path):
+def test_a_search_does_not_follow_a_run_of_another_model_size(tmp_path):
     earlier = Study(SPACE | {"width": 16}, max_t=8)
     for x, y in np.random.default_rng(0).uniform(size=(30, 2)).tolist():
         trial = earlier.add(config := {"x": x, "y": y, "width": 16})
@@ -143,6 +143,11 @@ def test_the_first_trial_does_not_follow_a_run_of_another_model_size(tmp_path):
         for width in (16, 256)
     )
     assert loss(same, 8) < 0.17 < loss(wider, 8)
+    [run] = Study(SPACE | {"width": 256}, max_t=8, warm_start=tmp_path).record.earlier_runs
+    encoder = Encoder(configs := [{"x": x, "y": 1 - x} for x in (0.1, 0.5, 0.9)])
+    runs = EarlierRuns([run], encoder, network_at(None))
+    assert not runs.hints(encoder.encode(configs)).any()
+    assert not runs.winners(np.random.default_rng(0))
 
 
 def hints_of(curve, length):
