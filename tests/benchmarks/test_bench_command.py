@@ -72,9 +72,9 @@ def test_open_space_finds_a_good_baseline_sooner_and_keeps_to_the_constraint(ben
 def test_the_one_line_solves_a_bowl_in_fewer_steps_than_asha(bench):
     family, overall = bench("one_line", "--task", "first", "--replays", 20)["one-line"]
     assert family["Replays"] == overall["Replays"] == 20
-    assert family["64: regret"] < 0.02
-    assert family["24: regret"] < family["24: ASHA's"]
-    assert family["64: steps / ASHA's"]["mean"] < 1
+    assert family["64: regret"]["mean"] < 0.02
+    assert family["24: regret"]["mean"] < family["24: ASHA's"]
+    assert family["64: steps / ASHA's"] < 1
 
 
 def test_survival_counts_the_steps_against_no_stopping(bench):

@@ -32,8 +32,10 @@ def regression_job(folder, dies_at=None):
     settings = SETTINGS
 
     class Regression:
-        def loss(self, network, generator):
-            inputs = torch.randn(16, 32, generator=generator)
+        def draw(self, generator):
+            return torch.randn(16, 32, generator=generator)
+
+        def loss(self, network, inputs):
             with torch.autocast("cpu", enabled=False):
                 return (network(inputs) - inputs.sin()).square().mean()
 
