@@ -26,7 +26,7 @@ def test_scores_become_losses_and_a_divergence_lasts(read, curve_rows):
     [task] = read(rows)
     np.testing.assert_allclose(task.curves[0, :4], [-0.5, -0.6, np.nan, np.nan])
     assert task.lengths[:3].tolist() == [12, 4, 12]
-    assert 0 in task.known_until(12) and 1 not in task.known_until(5)
+    assert task.lengths[0] >= 12 and task.lengths[1] < 5
 
 
 def test_duplicates_stubs_and_small_tasks_are_left_out(read, curve_rows):

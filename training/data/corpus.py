@@ -41,9 +41,6 @@ class RealTask:
         names = (self.source, f"{self.source}/{self.name}")
         return any(fnmatch(name, pattern) for name in names for pattern in patterns)
 
-    def known_until(self, steps: int) -> np.ndarray:
-        return np.flatnonzero(self.lengths >= steps)
-
 
 def read_corpus(paths: Sequence[Path], **log_options: str | None) -> list[RealTask]:
     """Read curve tables, folders of them, or logs, dropping what is too small to learn from.
