@@ -36,10 +36,13 @@ def test_console_output(tmp_path):
 def test_a_restart_purges_what_tensorboard_would(tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-    with SummaryWriter(tmp_path, filename_suffix=".a") as writer:
+    with SummaryWriter(tmp_path) as writer:
         for step, value in enumerate([1, 0.5, 0.4, math.nan, math.nan], 1):
             writer.add_scalar("loss", value, step)
-    with SummaryWriter(tmp_path, purge_step=3, filename_suffix=".b") as writer:
+    # TensorBoard sorts by name, and within a second a process's tenth file precedes its ninth.
+    [first] = tmp_path.iterdir()
+    first.rename(tmp_path / "events.out.tfevents.1000000000.host")
+    with SummaryWriter(tmp_path, purge_step=3) as writer:
         writer.add_scalar("loss", 0.25, 3)
     theirs = [event.value for event in EventAccumulator(str(tmp_path)).Reload().Scalars("loss")]
     assert only(tmp_path).values.tolist() == theirs == [1, 0.5, 0.25]
