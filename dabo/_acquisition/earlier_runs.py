@@ -1,7 +1,5 @@
 """What the earlier runs say about this search's configurations."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -30,6 +28,8 @@ class EarlierRuns:
     @quiet_inference()
     def __init__(self, runs: list[Remembered], encoder: Encoder, network: DAPFN) -> None:
         self.runs, self._encoder = runs, encoder
+        self._guides = np.flatnonzero([not run.moved for run in runs])
+        """The runs that say where to look: not those whose optimum may have moved."""
         self._configs = [_in_our_keys(run, encoder) for run in runs]
         each = [
             vars(_lessons(run, self._columns(configs), network)).values()
@@ -42,19 +42,14 @@ class EarlierRuns:
         return self._surrogates.memory(torch.from_numpy(encoded)[None])
 
     def hints(self, encoded: Encoded) -> NDArray[np.float32]:
-        """[runs, rows]: where each run puts each row by its end. Lower is better."""
-        return self.memory(encoded).hints[0, ..., 0].numpy()
-
-    def first_hints(self, encoded: Encoded) -> NDArray[np.float32] | None:
-        """Of the runs that may be followed before any result: not those whose optimum has moved."""
-        trusted = [not run.moved for run in self.runs]
-        return self.hints(encoded)[trusted] if any(trusted) else None
+        """[guides, rows]: where each of those runs puts each row by its end. Lower is better."""
+        return self.memory(encoded).hints[0, ..., 0].numpy()[self._guides]
 
     def favourites(self, encoded: Encoded, rng: np.random.Generator) -> NDArray[np.int64]:
         """Rows that are worth a forecast. Whether to believe the runs is left to that."""
         screened = rng.permutation(len(encoded))[:_MOST_SCREENED]
-        if not len(screened):
-            return screened
+        if not (len(screened) and len(self._guides)):
+            return screened[:0]
         hints = self.hints(encoded[screened])
         single = hints[rng.permutation(len(hints))[:_FAVOURITES]].argmin(1)
         return screened[np.union1d(hints.mean(0).argsort()[:_FAVOURITES], single)]
@@ -73,8 +68,8 @@ class EarlierRuns:
 
     def winners(self, rng: np.random.Generator) -> list[Config]:
         """The best configuration of a few runs, as far as this search has its keys."""
-        chosen = rng.permutation(len(self.runs))[:_FAVOURITES]
-        return [_nested(self._configs[run][0]) for run in chosen if not self.runs[run].moved]
+        chosen = rng.permutation(self._guides)[:_FAVOURITES]
+        return [_nested(self._configs[run][0]) for run in chosen]
 
     def _columns(self, configs: list[Config]) -> Encoded:
         encoded = self._encoder.encode(configs)
@@ -101,8 +96,7 @@ def _lessons(run: Remembered, encoded: Encoded, network: DAPFN) -> Lessons:
     )
     if not lessons.scores.isfinite().all():
         raise FloatingPointError("the network's output is not finite")
-    # A smaller model's ranks seem right for many steps, and mislead. Only its curves' shapes count.
-    return replace(lessons, scores=lessons.scores * (not run.moved))
+    return lessons
 
 
 def _nested(flat: Config) -> Config:

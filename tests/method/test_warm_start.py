@@ -146,7 +146,8 @@ def test_a_search_does_not_follow_a_run_of_another_model_size(tmp_path):
     [run] = Study(SPACE | {"width": 256}, max_t=8, warm_start=tmp_path).record.earlier_runs
     encoder = Encoder(configs := [{"x": x, "y": 1 - x} for x in (0.1, 0.5, 0.9)])
     runs = EarlierRuns([run], encoder, network_at(None))
-    assert not runs.hints(encoder.encode(configs)).any()
+    assert not runs.memory(encoder.encode(configs)).hints.any()
+    assert not len(runs.hints(encoder.encode(configs)))
     assert not runs.winners(np.random.default_rng(0))
 
 

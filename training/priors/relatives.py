@@ -83,7 +83,8 @@ def _rough_hints(relatives: Relatives, configs: Tensor) -> Tensor:
     """[tasks, pool]: from how far the runs' trials got, and their values there."""
     latest = relatives.curves.gather(-1, relatives.lengths[..., None] - 1)[..., 0]
     places = ranks(latest.nan_to_num(torch.inf)) / latest.shape[1]
-    scores = normal_rank(places - relatives.lengths)[..., None].expand(-1, -1, 2)
+    scores = normal_rank(places - relatives.lengths) * (1 - relatives.moved[:, None])
+    scores = scores[..., None].expand(-1, -1, 2)
     sizes = torch.ones(len(scores))
     lessons = Lessons(relatives.configs, scores, sizes, sizes, sizes)
     return Surrogates(lessons).memory(configs).hints[..., 0].mean(1)

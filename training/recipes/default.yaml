@@ -11,9 +11,9 @@ da-pfn:
   diffusion:
     channels: [96, 128, 192]
     patch: 7
-    cuts: 8000
+    cuts: 5000
     batch_size: 512
-    optimisation: {steps: 12000, learning_rate: 0.003, muon: true, average: 0.998}
+    optimisation: {steps: 2500, learning_rate: 0.003, muon: true, average: 0.998}
   sampling: {shards: 100, groups: 40, curves: 250, steps: 8}
   forecaster:
     network: {width: 128, layers: 4, heads: 4, bins: 100, regressions: 2}
@@ -22,7 +22,7 @@ da-pfn:
     memory: 0.2
     steered: 0.1
     optimisation:
-      steps: 30000
+      steps: 28000
       learning_rate: 0.0025
       muon: true
       weight_decay: 0.03

@@ -33,8 +33,10 @@ def lessons_of(
     # A run that tells its probes apart no better than chance gives scores near zero.
     pooled = chances.mean(1, keepdim=True)
     ranks = torch.special.ndtri((pooled.cumsum(-1) - pooled / 2).clamp(0.003, 0.997))
+    # A smaller model's ranks seem right for many steps, and mislead. Only its curves' shapes count.
+    scores = (chances * ranks).sum(-1) * (1 - moved[:, None, None])
     counts = times.new_full((runs,), trials)
-    return Lessons(asked, (chances * ranks).sum(-1), counts, moved, encoding.precedents.table)
+    return Lessons(asked, scores, counts, moved, encoding.precedents.table)
 
 
 def _crossings(configs: Tensor, curves: Tensor, lengths: Tensor, count: int) -> Tensor:

@@ -95,7 +95,7 @@ def _rank(task: Task, cells: np.ndarray, shape: tuple[int, ...], loss_name: str)
     0.03,
     ("val_rmse", "val_rmse", "val_mae"),
     FACTORS,
-    count=7,
+    count=8,
     batch=64,
     optimisers=SPARSE,
     siblings=True,
@@ -117,7 +117,9 @@ def matrix_factorisation(task: Task) -> Reports:
     return task.train(model, loss, lambda: task.measure(model(*asked)[0], given))
 
 
-@family(0.03, measures.RANKS, FACTORS | NEGATIVES, batch=64, updates=400, optimisers=SPARSE)
+@family(
+    0.03, measures.RANKS, FACTORS | NEGATIVES, count=5, batch=64, updates=400, optimisers=SPARSE
+)
 def pairwise_ranking(task: Task) -> Reports:
     """Bayesian personalised ranking, from which items users chose."""
     shape = task.pick(80, 150), task.pick(100, 160)
@@ -126,7 +128,7 @@ def pairwise_ranking(task: Task) -> Reports:
     return _rank(task, cells, shape, "pairwise")
 
 
-@family(0.03, measures.RANKS, FACTORS | NEGATIVES, batch=64, optimisers=SPARSE)
+@family(0.03, measures.RANKS, FACTORS | NEGATIVES, count=5, batch=64, optimisers=SPARSE)
 def word_vectors(task: Task) -> Reports:
     """Skip-gram with negative sampling."""
     (words,) = texts.words([task.pick(texts.PROSE, *texts.CODE)], 160)
@@ -140,6 +142,7 @@ def word_vectors(task: Task) -> Reports:
     0.07,
     measures.RANKS,
     FACTORS | NEGATIVES | {"margin": Knob(logarithmic(0.1, 10.0), (1.0,), 3.0)},
+    count=5,
     batch=64,
     optimisers=SPARSE,
 )

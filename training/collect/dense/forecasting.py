@@ -55,7 +55,7 @@ def _examples(task: Task) -> LabelledData:
     0.012,
     measures.NUMBERS,
     PERCEPTRON | DROPOUT | {"lookback": Knob(logarithmic(3, WINDOW), (16, WINDOW), 3.0)},
-    count=13,
+    count=14,
     batch=16,
     siblings=True,
 )
@@ -73,6 +73,7 @@ def window_forecasting(task: Task) -> Reports:
     6e-3,
     measures.NUMBERS,
     TRANSFORMER,
+    count=5,
     batch=8,
     updates=300,
     optimisers=MOSTLY_ADAM,

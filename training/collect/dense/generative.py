@@ -39,7 +39,7 @@ def _points(task: Task, count: int, dimensions: int) -> np.ndarray:
         "ema_rate": Knob(logarithmic(3e-3, 0.5), (0.0, 0.01, 0.03), 2.0),
         "noise_shift": Knob(uniform(-2.0, 2.0), (0.0,), 2.0),
     },
-    count=13,
+    count=14,
     batch=24,
     updates=400,
     optimisers=MOSTLY_ADAM,
@@ -70,6 +70,7 @@ def diffusion(task: Task) -> Reports:
     0.01,
     ("val_mse", "val_psnr", "val_mae"),
     WIDE | DROPOUT | {"mask_rate": Knob(uniform(0.05, 0.9), (0.3, 0.5, 0.75), 4.0)},
+    count=5,
     batch=8,
     updates=300,
 )
@@ -96,7 +97,7 @@ def masked_autoencoder(task: Task) -> Reports:
         "couplings": Knob(uniform(2, 5), (3, 4), 2.0),
         "init_scale": Knob(logarithmic(0.05, 1.2), (0.3, 0.5)),
     },
-    count=10,
+    count=11,
     batch=32,
     updates=400,
     optimisers=(*MOSTLY_ADAM, "rmsprop"),
@@ -134,6 +135,7 @@ def normalising_flow(task: Task) -> Reports:
         "instance_noise": Knob(uniform(0.0, 0.8), (0.0, 0.1), 2.0),
         "one_minus_beta1": Knob(logarithmic(0.05, 1.0), (0.5,), 2.0),
     },
+    count=5,
     batch=24,
     optimisers=("adam", "adam", "adamw", "rmsprop"),
 )

@@ -39,7 +39,7 @@ def _edges(chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         "dropout": Knob(uniform(0.0, 0.85), (0.2, 0.5), 3.0),
         "self_weight": Knob(uniform(0.0, 0.9), (0.0, 0.1), 2.0),
     },
-    count=4,
+    count=6,
     updates=90,
     siblings=True,
 )

@@ -35,7 +35,9 @@ LONGEST_PROMPT = 8
 FINE_TUNING = {"optimisers": MOSTLY_ADAM, "reports": (10, 22), "batch": 4, "updates": 150}
 
 
-@family(2e-3, measures.TOKENS, TEXT | {"init_scale": fixed(1.0)}, siblings=True, **FINE_TUNING)
+@family(
+    2e-3, measures.TOKENS, TEXT | {"init_scale": fixed(1.0)}, count=5, siblings=True, **FINE_TUNING
+)
 def domain_adaptation(task: Task) -> Reports:
     """All of the language model, on a little text of another kind."""
     tokens = texts.draw_windows(task.rng, (200, 400, 1000, 5000))
@@ -51,7 +53,7 @@ def domain_adaptation(task: Task) -> Reports:
         "rank": Knob(choice(1, 2, 4, 8, 16), (4, 8), 4.0),
         "lora_alpha": Knob(logarithmic(1.0, 64.0), (8.0, 16.0), 3.0),
     },
-    count=6,
+    count=8,
     siblings=True,
     **FINE_TUNING,
 )
@@ -118,6 +120,7 @@ def _distil(task: Task, student: nn.Module, examples: LabelledData) -> Reports:
     0.02,
     measures.TOKENS,
     TRANSFORMER | DISTILLATION | {"width": fixed(8, 12, 16), "depth": fixed(1)},
+    count=5,
     batch=4,
     optimisers=MOSTLY_ADAM,
     updates=250,
@@ -130,7 +133,7 @@ def language_distillation(task: Task) -> Reports:
     return _distil(task, TokenModel(task, VOCABULARY, CONTEXT), examples)
 
 
-@family(8e-3, measures.CLASSES, PERCEPTRON | DROPOUT | DISTILLATION, batch=16, updates=300)
+@family(8e-3, measures.CLASSES, PERCEPTRON | DROPOUT | DISTILLATION, count=5, batch=16, updates=300)
 def image_distillation(task: Task) -> Reports:
     """A convolutional teacher that saw all the images, and a perceptron that sees some."""
     pictures, labels, classes = images.draw_images(task.rng, (4000,))
@@ -152,6 +155,7 @@ def image_distillation(task: Task) -> Reports:
     4e-3,
     measures.CLASSES,
     pretrained.VISION_KNOBS | BACKBONE | DROPOUT | SMOOTHING | images.AUGMENTATION,
+    count=5,
     batch=8,
     updates=160,
     optimisers=(*MOSTLY_SGD, *MOSTLY_ADAM),
@@ -167,7 +171,7 @@ def image_finetuning(task: Task) -> Reports:
     return task.fit(model, images.examples(task, *data), shares=shares)
 
 
-@family(8e-3, measures.CLASSES, DROPOUT | SMOOTHING, count=4, batch=16, updates=400)
+@family(8e-3, measures.CLASSES, DROPOUT | SMOOTHING, count=6, batch=16, updates=400)
 def linear_probe(task: Task) -> Reports:
     pictures, labels, classes = images.draw_images(task.rng, (150, 500, 3000))
     features = pretrained.outputs_of(pretrained.vision_backbone(), pictures)

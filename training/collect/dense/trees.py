@@ -73,7 +73,7 @@ def _boost(
 
 
 @family(
-    0.1, ("val_loss", "val_loss", "val_auc", "val_error"), KNOBS, count=4, siblings=True, **BOOSTING
+    0.1, ("val_loss", "val_loss", "val_auc", "val_error"), KNOBS, count=6, siblings=True, **BOOSTING
 )
 def boosted_classifier(task: Task) -> Reports:
     inputs, classes = tables.draw_classes(task.rng, 2, COLUMNS, SIZES)
@@ -89,7 +89,7 @@ def boosted_classifier(task: Task) -> Reports:
     return _boost(task, inputs, derivatives, validate)
 
 
-@family(0.1, measures.NUMBERS, KNOBS, **BOOSTING)
+@family(0.1, measures.NUMBERS, KNOBS, count=5, **BOOSTING)
 def boosted_regressor(task: Task) -> Reports:
     inputs, numbers = tables.draw_numbers(task.rng, COLUMNS, SIZES)
     asked, targets = task.each(tensor(numbers[:HELD_OUT])), tensor(numbers[HELD_OUT:, 0])
