@@ -5,6 +5,7 @@ Run as `python -m dabo.benchmarks.priors.fidelity WORK_FOLDER`.
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +18,12 @@ from torch import Tensor
 
 from dabo._models.scale import LIMIT
 from dabo.benchmarks.priors import distances
-from dabo.training.data.corpus import read_corpus
+from dabo.training.data.corpus import RealTask, read_corpus
 from dabo.training.data.labels import POINTS, TIMES, encode_configs, on_task_scale, whole_curves
 from dabo.training.data.stored_corpus import Corpus
 from dabo.training.priors.diffusion import task_model
 from dabo.training.priors.parametric import ParametricPrior
+from dabo.training.priors.real import RealPrior
 from dabo.training.rng import seeded
 
 CURVES = 5000
@@ -44,20 +46,19 @@ def measure(
     parametric = [
         curves
         for _ in range(len(synthetic) // 4)
-        for curves in ParametricPrior(misleading=0).draw(4, pool, TIMES, generator).curves
+        for curves in ParametricPrior(ratios=True).draw(4, pool, TIMES, generator).curves
     ]
     sides = {
-        "real": [whole_curves(task) for task in corpus.validation],
+        "real": _as_shown(corpus.validation),
         "diffusion": [on_task_scale(_stretched(task.curves.sinh())) for task in synthetic],
         "parametric": [on_task_scale(curves) for curves in parametric],
-        "training corpus": [whole_curves(task) for task in corpus.training],
+        "training corpus": _as_shown(corpus.training),
     }
     drawn = {name: _draw_evenly(tasks, generator) for name, tasks in sides.items()}
     figures: dict[str, object] = {}
     references = {name: drawn[name] for name in ("real", "training corpus")}
     for path in unseen:
-        tasks = [whole_curves(task) for task in read_corpus([path])]
-        references[path.stem] = _draw_evenly(tasks, seeded(1))
+        references[path.stem] = _draw_evenly(_as_shown(read_corpus([path])), seeded(1))
     for reference, real in references.items():
         pairs = {
             n: distances.standardised(real, c)
@@ -96,6 +97,12 @@ def predictability(tasks: Sequence[tuple[Tensor, Tensor]]) -> float:
         forecasts = forest.fit(configs[known], finals[known]).predict(configs[asked])
         found.append(spearmanr(forecasts, finals[asked]).statistic)
     return float(np.nanmean(found))
+
+
+def _as_shown(tasks: Sequence[RealTask]) -> list[Tensor]:
+    """As the engine shows them to the network, which is what both priors stand in for."""
+    pairs = zip(tasks, RealPrior(tasks).tables, strict=True)
+    return [whole_curves(replace(task, curves=table.ratios)) for task, table in pairs]
 
 
 def _stretched(curves: Tensor) -> Tensor:
