@@ -1,4 +1,4 @@
-"""Two searches: a small network on some digits, and then a larger one on all, which learns from it.
+"""Two searches for one network: on the digits 0 to 4, and then on 5 to 9, learning from the first.
 
 python examples/related_searches.py --seeds 1
 """
@@ -7,6 +7,7 @@ import argparse
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 from ray import tune
 from sklearn.datasets import load_digits
 from sklearn.metrics import log_loss
@@ -24,18 +25,20 @@ SPACE = {
 }
 
 
-def losses(config, width, classes):
-    images, labels = load_digits(n_class=classes, return_X_y=True)
-    model, held = MLPClassifier(width, **config, random_state=0), slice(0, None, 3)
+def losses(config, digits):
+    images, labels = load_digits(return_X_y=True)
+    wanted = np.isin(labels, digits)
+    images, labels = images[wanted], labels[wanted]
+    model, held = MLPClassifier(64, **config, random_state=0), slice(0, None, 3)
     fitted = [row for row in range(len(labels)) if row % 3]
     for _ in range(EPOCHS):
-        model.partial_fit(images[fitted] / 16, labels[fitted], classes=range(classes))
+        model.partial_fit(images[fitted] / 16, labels[fitted], classes=digits)
         yield log_loss(labels[held], model.predict_proba(images[held] / 16))
 
 
-def search(name, budget, width, classes, **options):
+def search(name, budget, digits, **options):
     def train(config):
-        for loss in losses(config, width, classes):
+        for loss in losses(config, digits):
             tune.report({"loss": loss})
 
     scheduler = dabo.DABOScheduler(max_t=EPOCHS, budget=budget, pause=False, **options)
@@ -48,8 +51,8 @@ def search(name, budget, width, classes, **options):
 
 def cold_and_warm(seed):
     """The second search's best loss, without the first and with it."""
-    first = search(f"first_{seed}", budget=300, width=32, classes=6, seed=seed)
-    second = {"budget": 45, "width": 128, "classes": 10, "seed": seed}
+    first = search(f"first_{seed}", budget=300, digits=range(5), seed=seed)
+    second = {"budget": 45, "digits": range(5, 10), "seed": seed}
     cold = search(f"cold_{seed}", **second)
     warm = search(f"warm_{seed}", **second, warm_start=first.experiment_path)
     return cold.best_result["loss"], warm.best_result["loss"]
