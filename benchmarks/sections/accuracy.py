@@ -56,6 +56,10 @@ class Outcomes:
             return float("nan")
         return float((np.abs(self.levels - 0.5) <= share / 2).mean())
 
+    def misses(self) -> tuple[float, float]:
+        """How often the true value lay below the central 90% interval, and how often above it."""
+        return float((self.levels < 0.05).mean()), float((self.levels > 0.95).mean())
+
     def summary(self) -> dict[str, Any]:
         return {
             "Capped MAPE": self.capped_mape,

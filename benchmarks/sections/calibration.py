@@ -100,6 +100,7 @@ def measure(bench: Bench) -> Figures:
         for label, outcome in outcomes.items():
             row = {"Suite": suite, "Forecaster": label, "Forecasts": len(curves)}
             row["90% coverage"] = outcome.coverage()
+            row["Ended below"], row["Ended above"] = outcome.misses()
             for group, found in pooled.items():
                 if (groups == group).any():
                     found.setdefault(label, []).append(outcome.where(groups == group))

@@ -13,6 +13,7 @@ from dabo.forecast import Forecast
 
 def test_scores_match_figures_worked_out_by_hand():
     uniform = Forecast([0, 4], [1])
+    assert Outcomes.of([uniform] * 4, [2, 0.1, 3.9, 8]).misses() == (0.25, 0.5)
     summary = Outcomes.of([uniform] * 4, [2, 1, 0.1, 8]).summary()
     assert summary == pytest.approx(
         {
