@@ -33,12 +33,12 @@ cd-pfn:
   diffusion:
     channels: [64, 96, 128]
     patch: 7
-    cuts: 6000
+    cuts: 3000
     batch_size: 256
-    optimisation: {steps: 5000, learning_rate: 0.003, muon: true, average: 0.995}
-  sampling: {shards: 20, groups: 40, curves: 250, steps: 12}
+    optimisation: {steps: 1500, learning_rate: 0.003, muon: true, average: 0.995}
+  sampling: {shards: 10, groups: 40, curves: 250, steps: 12}
   forecaster:
     network: {width: 96, layers: 3, heads: 4, bins: 128}
     batch_size: 256
     shares: {diffusion: 0.05, parametric: 0.3, real: 0.65}
-    optimisation: {steps: 30000, learning_rate: 0.002, muon: true, weight_decay: 0.03, cooldown: 0.7}
+    optimisation: {steps: 20000, learning_rate: 0.002, muon: true, weight_decay: 0.03, cooldown: 0.7}
