@@ -8,6 +8,7 @@ from scipy.ndimage import correlate1d
 from scipy.spatial.distance import pdist, squareform
 
 from dabo._history.trial import Trial
+from dabo._history.warping import LARGEST_VALUE
 from dabo._space.encoding import Encoder
 
 Floats = NDArray[np.float64]
@@ -26,7 +27,7 @@ MOST_PULL = 2
 def report_noise(losses: Floats, place: int) -> float:
     """The deviation of one report near `place`. It is 0 where the curve is smooth, or too short."""
     first = max(0, min(place - _WINDOW // 2, len(losses) - _WINDOW))
-    near = losses[first : first + _WINDOW]
+    near = losses[first : first + _WINDOW].clip(-LARGEST_VALUE, LARGEST_VALUE)
     if len(near) < 2 * FEWEST_REPORTS and (spikes := _spikes(near, 0)).any():
         # Among so few reports, one spike would pass for noise.
         rest = _deviation(near + spikes * (spikes == spikes.max()))
@@ -59,6 +60,7 @@ def pull_of_neighbours(trials: list[Trial], levels: Floats, noise: float) -> Flo
     """How far a Gaussian process over the configurations moves each trial's level."""
     configs = [trial.sample for trial in trials]
     distances = squareform(pdist(Encoder(configs).encode(configs), "sqeuclidean"))
+    levels = levels.clip(-LARGEST_VALUE, LARGEST_VALUE)
     tamed = levels.clip(max=np.median(levels) + 3 * (np.median(levels) - levels.min()))
     kernel = tamed.var() * np.exp(-_KERNEL_SHARPNESS * distances / (distances.mean() or 1))
     steps = np.array([trial.step for trial in trials])  # one that was cut short counts for less

@@ -141,3 +141,10 @@ def test_only_what_may_still_win_is_kept():
     assert study.record.scoreboard.steps_to_keep() == {(2, 3), (0, 2)}  # the lead may be a spike
     study.record.apply(Configured({"complete": True}))
     assert study.record.scoreboard.steps_to_keep() == {(2, 3)}
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_noise_of_a_run_that_explodes_does_not_overflow():
+    calm = [1 / step + 0.01 * (-1) ** step for step in range(1, 13)]
+    best = told([[10.0 ** (200 + step % 2) for step in range(12)], calm]).best
+    assert best.trial == 1 and 0 < best.retrained.median < 0.2
