@@ -43,7 +43,7 @@ class Policy:
     """...above this, on a scale from 1 to 8."""
     growth: float = 0.5
     """A job runs for one grid point, plus this share of the points so far."""
-    patience: float = 0.58
+    patience: float = 0.81
     """With no budget, a search may spend this share of ASHA's steps on as many samples."""
 
     # The prior over configurations

@@ -49,7 +49,6 @@ class State:
         self.spent = 0
         self.compute = 0.0
         """The trials' running time in seconds, times their GPUs where they have any."""
-        self.has_resumed = False
         self.earlier_runs: list[events.Remembered] = []
         self.resolution = Resolution()
         self.saves_midway = False
@@ -108,7 +107,6 @@ class State:
                 self.revision += 1
             case events.Decided():
                 self.decisions.append(event.decision)
-                self.has_resumed |= event.decision.action == "resume"
                 self.decision_times.append(event.time)
         self.events.append(event)
         self.started, self.updated = min(self.started, event.time), max(self.updated, event.time)

@@ -9,8 +9,6 @@ from dabo.policy import Policy
 
 _REDUCTION = 4
 """The default of Ray's ASHA."""
-_STOP_ONLY = 1.4
-"""The allowance grows by this factor where trials cannot pause, or must finish to win."""
 _MOST_BARREN = 3
 """In allowances, what may go to trials with no feasible value before that counts too."""
 _MANY_SAMPLES = 256
@@ -37,10 +35,8 @@ def allowance(state: State, policy: Policy, typical: float, unproposed: float) -
     samples = settings.samples or state.configurations + unproposed
     if samples > _MANY_SAMPLES:
         samples = _MANY_SAMPLES if math.isinf(samples) else math.sqrt(_MANY_SAMPLES * samples)
-    keeps_stopped_trials = state.has_resumed and not state.ends_only
-    share = policy.patience * (1 if keeps_stopped_trials else _STOP_ONLY)
-    steps = share * asha_steps(samples, typical, max(state.stride, settings.grace_period or 0))
-    steps = max(steps, policy.effort * typical)
+    ashas = asha_steps(samples, typical, max(state.stride, settings.grace_period or 0))
+    steps = max(policy.patience * ashas, policy.effort * typical)
     return settings.thoroughness * (1 + len(settings.objectives)) * steps
 
 
