@@ -9,7 +9,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from dabo._history.state import State
 from dabo.policy import Floats, Policy
@@ -27,15 +27,15 @@ def blind_choice(
     started: int,
     policy: Policy,
     rng: np.random.Generator,
-    hints: ArrayLike = (),
+    hints: NDArray[np.float32] | None = None,
 ) -> int:
     """With nothing to forecast from: the most central of a few, and of fewer as more start.
 
     Earlier runs' `hints` [runs, configurations] choose every second one, the first among them.
     """
-    if np.size(hints) and started % 2 == 0:
+    if hints is not None and len(hints) and started % 2 == 0:
         remoteness = policy.centre_pull * np.linalg.norm(encoded, axis=1)
-        return int((np.mean(hints, 0) + remoteness).argmin())
+        return int((hints.mean(0) + remoteness).argmin())
     draws = math.ceil(_FIRST_DRAWS / (1 + started)) if policy.centre_pull else 1
     drawn = rng.permutation(len(encoded))[:draws]
     return int(drawn[np.linalg.norm(encoded[drawn], axis=1).argmin()])

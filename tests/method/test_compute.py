@@ -66,8 +66,9 @@ def test_time_counts_where_it_clearly_differs_unless_steps_are_the_budget(
 ):
     def search(seconds):
         knows = scripted(toy.loss, 0.3)
-        study = Study(candidates=twins(toy), max_t=12, budget=budget, seed=0, model=knows)
-        return run(study, toy, seconds)
+        # A longer search would finish every good quick twin, and have only slow ones left.
+        options = {"budget": budget, "thoroughness": 0.7, "seed": 0, "model": knows}
+        return run(Study(candidates=twins(toy), max_t=12, **options), toy, seconds)
 
     timed, even = search(lambda config: slow if config["slow"] else 1), search(lambda config: 5)
     if slow == 10 and budget != 120:

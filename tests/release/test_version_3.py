@@ -3,6 +3,7 @@
 import json
 import pickle
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -49,6 +50,7 @@ def test_a_cleaned_run_has_its_front_with_the_means_that_were_reported():
 
 def test_a_pickled_scheduler_has_its_arguments():
     old = pickle.loads((DATA / "scheduler.pkl").read_bytes())
-    new = DABOScheduler(policy=WRITER["POLICY"], delete_checkpoints=True, **WRITER["ARGUMENTS"])
+    stored = replace(WRITER["POLICY"], patience=0.58)  # a pickle holds its own day's defaults too
+    new = DABOScheduler(policy=stored, delete_checkpoints=True, **WRITER["ARGUMENTS"])
     assert vars(old).keys() == vars(new).keys()
     assert old._arguments == new._arguments

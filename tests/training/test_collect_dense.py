@@ -129,7 +129,7 @@ def test_a_recording_gives_training_only_tuning_tasks(dabo, tmp_path):
 def test_replay_gives_each_committed_task_its_own_space():
     family = FAMILIES["adversarial"]
     tables = read_curve_table(CURVES / "adversarial.parquet")
-    assert [table.space for table in tables] == [family.plan(n, 0).space for n in range(3)]
+    assert [table.space for table in tables] == [family.plan(n, 0).space for n in range(5)]
 
 
 def test_no_two_families_share_a_name():
