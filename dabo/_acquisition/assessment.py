@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dabo._acquisition.candidates import Candidates, Proposals
-from dabo._acquisition.prior import baseline_trust, prior_weights
+from dabo._acquisition.prior import baseline_trust, hinted_choice, prior_weights
 from dabo._history.state import State
 from dabo._history.timeline import Curve, Timeline, timeline_of, typical_length
 from dabo._history.trial import Report
@@ -102,7 +102,10 @@ class Assessor:
             anchors.append((rows[baseline], policy.baseline_pull * baseline_trust(state)))
         weights = prior_weights(untried, len(state.ranking), policy, anchors)
         if earlier := self._candidates.earlier:
-            weights *= earlier.neglect(untried, rows[~state.having("new")])
+            weights *= earlier.neglect(untried, tried := rows[~state.having("new")])
+            # One trial says nothing of the runs' likeness. Their own choice, beside it, says most.
+            if len(tried) == 1 and len(hints := earlier.hints(untried)):
+                weights *= np.arange(len(untried)) == hinted_choice(untried, policy, hints)
         return weights
 
     def _context(self, focus: int | None, rng: np.random.Generator) -> NDArray[np.int64]:

@@ -16,6 +16,8 @@ from dabo.policy import Floats, Policy
 
 Encoded = NDArray[np.float32]
 """[configurations, columns], with the middle of the space at zero."""
+Hints = NDArray[np.float32]
+"""[earlier runs, configurations]: where each run puts each configuration. Lower is better."""
 Anchor = tuple[Encoded | float, float]
 """A point, and its pull."""
 
@@ -23,22 +25,23 @@ _FIRST_DRAWS = 64
 
 
 def blind_choice(
-    encoded: Encoded,
-    started: int,
-    policy: Policy,
-    rng: np.random.Generator,
-    hints: NDArray[np.float32] | None = None,
+    encoded: Encoded, started: int, policy: Policy, rng: np.random.Generator, hints: Hints
 ) -> int:
     """With nothing to forecast from: the most central of a few, and of fewer as more start.
 
-    Earlier runs' `hints` [runs, configurations] choose every second one, the first among them.
+    The `hints` choose every second one, but not the first. With nothing to compare it with, that
+    one may run to its end, however wrong they are.
     """
-    if hints is not None and len(hints) and started % 2 == 0:
-        remoteness = policy.centre_pull * np.linalg.norm(encoded, axis=1)
-        return int((hints.mean(0) + remoteness).argmin())
+    if len(hints) and started % 2:
+        return hinted_choice(encoded, policy, hints)
     draws = math.ceil(_FIRST_DRAWS / (1 + started)) if policy.centre_pull else 1
     drawn = rng.permutation(len(encoded))[:draws]
     return int(drawn[np.linalg.norm(encoded[drawn], axis=1).argmin()])
+
+
+def hinted_choice(encoded: Encoded, policy: Policy, hints: Hints) -> int:
+    remoteness = policy.centre_pull * np.linalg.norm(encoded, axis=1)
+    return int((hints.mean(0) + remoteness).argmin())
 
 
 def prior_weights(

@@ -113,7 +113,7 @@ class Decider:
         if not len(encoded):
             return []
         earlier = self._candidates.earlier
-        hints = earlier.hints(encoded) if earlier else None
+        hints = earlier.hints(encoded) if earlier else np.zeros((0, len(encoded)), np.float32)
         if (row := blind_choice(encoded, started, self._policy, rng, hints)) < len(new):
             return [self._plain(int(new[row]), "start", reason)]
         return [self._plain(PROPOSAL, "start", reason)._replace(config=configs[row - len(new)])]

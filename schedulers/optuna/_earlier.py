@@ -14,7 +14,6 @@ from optuna.trial import FrozenTrial
 from dabo._history.events import Remembered
 from dabo._history.settings import SearchSettings
 from dabo._storage import event_json
-from dabo._transfer.keys import matched_keys
 from dabo._transfer.reading import EarlierRun
 from dabo._transfer.scope import Scope
 from dabo._transfer.sources import Source, earlier_runs
@@ -55,13 +54,6 @@ class WarmStart:
             warn(f"no earlier run in warm_start varies any of {', '.join(scope.keys)}")
         if not stored or len(kept) >= stored["runs"]:
             _store(study, kept, count)
-
-    def first_value(self, name: str) -> Any:
-        """What the first run's winner has for a parameter, or None."""
-        for run in (self._runs or [])[:1]:
-            for key in matched_keys([name], run.digest.configs):
-                return run.digest.configs[key][0]
-        return None
 
 
 def _is_among(run: Remembered, trials: Sequence[FrozenTrial]) -> bool:

@@ -71,14 +71,11 @@ class DABOSampler(BaseSampler):
     def before_trial(self, study: Study, trial: FrozenTrial) -> None:
         if self._sources:
             with _LOCK:
-                self._warm_start(study).update(study)
+                own = _WARM_STARTS.setdefault(self, {})
+                own.setdefault(study.study_name, WarmStart(self._sources)).update(study)
 
     def after_trial(self, study: Study, trial: FrozenTrial, state: Any, values: Any) -> None:
         self.before_trial(study, trial)
-
-    def _warm_start(self, study: Study) -> WarmStart:
-        own = _WARM_STARTS.setdefault(self, {})
-        return own.setdefault(study.study_name, WarmStart(self._sources))
 
     def infer_relative_search_space(
         self, study: Study, trial: FrozenTrial
@@ -103,13 +100,7 @@ class DABOSampler(BaseSampler):
         """At random: Optuna asks this of a parameter or a range that no trial has shown yet."""
         _modes_of(study)
         rng = np.random.default_rng([self._seed, trial.number, zlib.crc32(param_name.encode())])
-        domain = from_optuna(param_distribution, param_name)
-        if trial.number == 0:  # an earlier run's winner starts
-            with _LOCK:
-                value = self._warm_start(study).first_value(param_name)
-            if value is not None:
-                return draw(domain, rng, {"True": True, "False": False}.get(value, value), 0)
-        return draw(domain, rng)
+        return draw(from_optuna(param_distribution, param_name), rng)
 
 
 class DABOPruner(BasePruner):

@@ -81,9 +81,19 @@ def test_a_related_run_points_the_way_and_is_not_the_one_to_beat(toy, tmp_path, 
     source.unlink()
     study.save(tmp_path / "study.json")
     study = Study.load(tmp_path / "study.json")
-    first, *_ = toy.run(study, loss)
-    assert loss(first.config, 8) < 0.17
+    _, second, *_ = toy.run(study, loss)
+    assert loss(second.config, 8) < 0.17
     assert study.best.step == 8 and study.best.value < 0.14
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("pool", [False, True])
+def test_a_misleading_run_does_not_choose_the_first_trial(tmp_path, seed, pool):
+    saved(tmp_path / "reversed.json", lambda config, step: 3 - loss(config, 8) + 1 / step)
+    space, rng = Space(SPACE), np.random.default_rng(seed)
+    given = {"candidates": [space.sample(rng) for _ in range(64)]} if pool else {"space": SPACE}
+    first = Study(**given, max_t=8, seed=seed, warm_start=tmp_path).ask().config
+    assert math.dist((first["x"], first["y"]), (0.5, 0.5)) < 0.25
 
 
 def test_trust_is_learned_and_reported(toy, tmp_path):
@@ -138,10 +148,8 @@ def test_a_search_does_not_follow_a_run_of_another_model_size(tmp_path):
         trial = earlier.add(config := {"x": x, "y": y, "width": 16})
         earlier.tell(trial, 8, loss(config, 8))
     earlier.save(tmp_path / "earlier.json")
-    same, wider = (
-        Study(SPACE | {"width": width}, max_t=8, seed=0, warm_start=tmp_path).ask().config
-        for width in (16, 256)
-    )
+    studies = [Study(SPACE | {"width": w}, max_t=8, seed=0, warm_start=tmp_path) for w in (16, 256)]
+    (_, same), (_, wider) = ((study.ask().config, study.ask().config) for study in studies)
     assert loss(same, 8) < 0.17 < loss(wider, 8)
     [run] = Study(SPACE | {"width": 256}, max_t=8, warm_start=tmp_path).record.earlier_runs
     encoder = Encoder(configs := [{"x": x, "y": 1 - x} for x in (0.1, 0.5, 0.9)])

@@ -30,8 +30,8 @@ def test_warm_start_from_an_asha_experiment(lab, foresight):
     assert not any(trial.earlier for trial in run.record.trials)
     assert [len(each.curves) for each in run.record.earlier_runs] == [12]
     assert len(lab.steps()) == run.record.spent == 16
-    first = next(decision for decision in run.record.decisions if decision.action == "start")
-    assert abs(run.record.trials[first.trial].config["x"] - 0.3) < 0.2
+    _, second, *_ = (decision for decision in run.record.decisions if decision.action == "start")
+    assert abs(run.record.trials[second.trial].config["x"] - 0.3) < 0.2
     assert scheduler.best.step == 8
 
     run = lab.run(

@@ -119,7 +119,9 @@ def test_an_earlier_study_is_read_once_and_stored(tmp_path):
     (study := study_of(warm_start=f"sqlite:///{tmp_path}/a.db")).optimize(objective, 1)
     (tmp_path / "a.db").unlink()
     study.optimize(objective, 3)
-    assert study.trials[0].params == pytest.approx(earlier.best_params)
+    (cold := study_of()).optimize(objective, 1)
+    assert study.trials[0].params == cold.trials[0].params
+    assert study.trials[1].params["x"] <= earlier.best_params["x"]
 
 
 def earlier_runs(count):
