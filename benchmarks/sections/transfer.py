@@ -1,6 +1,6 @@
 """Searches that start from earlier ones, beside a cold start and Syne Tune's methods."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,14 @@ from dabo.benchmarks.replay.earlier import earlier_runs, remembered
 from dabo.benchmarks.replay.methods import Method, drawn
 from dabo.benchmarks.replay.runner import in_parallel
 from dabo.benchmarks.replay.scores import paired_ratio
-from dabo.benchmarks.replay.simulation import simulate
+from dabo.benchmarks.replay.simulation import Setup, simulate
 from dabo.benchmarks.sections.everyday import (
     MADE_UP,
     budgeted,
     reporting_families,
     sampled_regret,
     share_to_final,
+    stop_only,
 )
 from dabo.benchmarks.sections.long_searches import FEWEST_ROWS
 
@@ -38,14 +39,13 @@ def measure(bench: Bench) -> Figures:
         for index in range(bench.replays)
         for seed, place in [divmod(index, len(tables))]
     }
-    found = dict(in_parallel(regrets_of, calls, bench.runner.jobs, "Replaying"))
-    by_family = {name: [found[key] for key in calls if key[0] == name] for name in suites}
-    rows = [{"Family": name} | _cells(replays) for name, replays in by_family.items()]
-    if not rows:
+    if not calls:
         return {}
-    overall = _cells([found[key] for key in calls]) | {
-        TO_FINAL: float(gmean([r[TO_FINAL] for r in rows]))
-    }
+    figures = {}
+    for title, setup in (("transfer", budgeted), ("transfer-unchanged", stop_only)):
+        asked = {key: (*call, setup) for key, call in calls.items()}
+        found = dict(in_parallel(regrets_of, asked, bench.runner.jobs, "Replaying"))
+        figures[title] = _rows({n: [found[key] for key in calls if key[0] == n] for n in suites})
     long = {key: call for key, call in calls.items() if len(call[0][0].rows) >= FEWEST_ROWS}
     found_long = dict(in_parallel(long_regrets_of, long, bench.runner.jobs, "Replaying"))
     long_rows = []
@@ -54,17 +54,21 @@ def measure(bench: Bench) -> Figures:
         long_rows.append(
             {"Suite": name, "Replays": len(ours), TO_FINAL: share_to_final(ours, asha)}
         )
-    return {"transfer": [*rows, {"Family": "all"} | overall], "long-transfer": long_rows}
+    return figures | {"long-transfer": long_rows}
 
 
 def regrets_of(
-    family: Sequence[Table], task: str, seed: int, options: dict[str, Any]
+    family: Sequence[Table],
+    task: str,
+    seed: int,
+    options: dict[str, Any],
+    setup_of: Callable[[Table], Setup],
 ) -> dict[str, np.ndarray]:
     """Of every arm, on one pool."""
     from dabo.benchmarks.baselines.transfer import METHODS, transfer
 
     table = next(table for table in family if table.name == task)
-    pool, seed = drawn(table, seed, setup := budgeted(table))
+    pool, seed = drawn(table, seed, setup := setup_of(table))
     earlier = {arm: earlier_runs(table, family, n, seed, kind) for arm, (n, kind) in WARM.items()}
     methods = {"Cold": Method("dabo", options), "ASHA": Method("asha")}
     for arm, runs in earlier.items():
@@ -84,6 +88,12 @@ def long_regrets_of(
     warm = Method("dabo", options | {"earlier": earlier})
     traces = (simulate(pool, m.start(pool, seed, setup), setup) for m in (warm, Method("asha")))
     return np.array([sampled_regret(trace, setup) for trace in traces])
+
+
+def _rows(families: dict[str, list[dict[str, np.ndarray]]]) -> list[dict[str, Any]]:
+    rows = [{"Family": name} | _cells(replays) for name, replays in families.items()]
+    overall = {"Family": "all"} | _cells([each for own in families.values() for each in own])
+    return [*rows, overall | {TO_FINAL: float(gmean([row[TO_FINAL] for row in rows]))}]
 
 
 def _cells(replays: list[dict[str, np.ndarray]]) -> dict[str, Any]:
