@@ -137,8 +137,9 @@ class Assessor:
         if proposals and proposals.configs:
             configs, encoded = configs + proposals.configs, np.vstack([encoded, proposals.encoded])
             ends += map(self._candidates.length_of, proposals.configs)
-        warping, earlier = state.warping, self._candidates.earlier
-        shifts = np.zeros(len(configs))
+        # First steps bear out a smaller model's run, however wrong it is about the end.
+        earlier = self._candidates.earlier if state.having("finished").any() else None
+        warping, shifts = state.warping, np.zeros(len(configs))
         if len(best := state.scoreboard.incumbents.losses[:1]):
             own, typical = (state.sign * loss for loss in (best + state.offsets[indices], best))
             shifts[: len(histories)] = (warping.losses(own) - warping.losses(typical))[

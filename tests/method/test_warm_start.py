@@ -96,6 +96,23 @@ def test_a_misleading_run_does_not_choose_the_first_trial(tmp_path, seed, pool):
     assert math.dist((first["x"], first["y"]), (0.5, 0.5)) < 0.25
 
 
+def test_forecasts_rest_on_an_earlier_run_only_once_a_trial_has_finished(tmp_path):
+    saved(tmp_path / "earlier.json")
+    pool = [{"x": x, "y": 1 - x} for x in (0.15, 0.5, 0.7, 0.9)]
+    cold, warm = (Study(candidates=pool, max_t=8, warm_start=s) for s in (None, tmp_path))
+
+    def forecasts_after(trial, steps):
+        for study in (cold, warm):
+            for step in range(1, steps + 1):
+                study.tell(trial, step, loss(pool[trial], step))
+        return [study.forecast(0, 8).quantile(0.5) for study in (cold, warm)]
+
+    without, with_it = forecasts_after(1, 7)
+    assert with_it == without
+    without, with_it = forecasts_after(2, 8)
+    assert abs(with_it - loss(pool[0], 8)) < abs(without - loss(pool[0], 8))
+
+
 def test_trust_is_learned_and_reported(toy, tmp_path):
     saved(tmp_path / "alike.json")
     saved(tmp_path / "reversed.json", lambda config, step: 3 - loss(config, 8) + 1 / step)
