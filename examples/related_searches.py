@@ -16,10 +16,11 @@ from sklearn.neural_network import MLPClassifier
 import dabo
 from dabo.local_ray import start_ray
 
-EPOCHS = 15
+EPOCHS = 10
 SPACE = {
-    "learning_rate_init": tune.loguniform(1e-5, 0.1),
-    "alpha": tune.loguniform(1e-5, 100),
+    "solver": tune.choice(["sgd", "adam"]),
+    "learning_rate_init": tune.loguniform(1e-6, 0.1),
+    "alpha": tune.loguniform(1e-4, 100),
     "batch_size": tune.choice([32, 64, 128, 256]),
     "activation": tune.choice(["relu", "tanh", "logistic"]),
 }
@@ -51,8 +52,8 @@ def search(name, budget, digits, **options):
 
 def cold_and_warm(seed):
     """The second search's best loss, without the first and with it."""
-    first = search(f"first_{seed}", budget=300, digits=range(5), seed=seed)
-    second = {"budget": 45, "digits": range(5, 10), "seed": seed}
+    first = search(f"first_{seed}", budget=20 * EPOCHS, digits=range(5), seed=seed)
+    second = {"budget": 3 * EPOCHS, "digits": range(5, 10), "seed": seed}
     cold = search(f"cold_{seed}", **second)
     warm = search(f"warm_{seed}", **second, warm_start=first.experiment_path)
     return cold.best_result["loss"], warm.best_result["loss"]
