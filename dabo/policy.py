@@ -18,6 +18,8 @@ _MARGINS = 42
 _WIDEST_MARGIN = 200
 """So many margins, up to this many spreads, lie about one bin of the forecaster apart."""
 _TYPICAL_TASK = 5.5
+_MOST_EFFORT_FOR_ENDS = 3
+"""Where only a trial's end counts, a long shot that fails leaves nothing to show."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Policy:
     Vary a policy with `dataclasses.replace(POLICIES["default"], ...)`.
     """
 
-    effort: float = 3
+    effort: float = 8
     """What passing the threshold may cost: some trial's cost over its probability is within it."""
     effort_slope: float = 0.15
     """The effort grows by e to this for each unit by which the task is harder than is typical."""
@@ -84,9 +86,10 @@ class Policy:
         margins = np.geomspace(self.least_gain or 1e-4, _WIDEST_MARGIN, _MARGINS)
         return np.tile(margins, (*task_difficulty.shape, 1))
 
-    def efforts(self, task_difficulty: Floats, left: Floats) -> Floats:
+    def efforts(self, task_difficulty: Floats, left: Floats, ends_only: bool) -> Floats:
         """[...]: no more than is `left` to spend, and at least one typical trial."""
-        effort = self.effort * np.exp(self.effort_slope * (task_difficulty - _TYPICAL_TASK))
+        typical = min(self.effort, _MOST_EFFORT_FOR_ENDS) if ends_only else self.effort
+        effort = typical * np.exp(self.effort_slope * (task_difficulty - _TYPICAL_TASK))
         return np.maximum(np.minimum(effort, left), 1)
 
     def threshold(self, affordable: NDArray[np.bool_]) -> NDArray[np.int64]:

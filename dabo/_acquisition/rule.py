@@ -85,8 +85,8 @@ def acquire(
     horizons, chances, costs = attempts(outlook, choices, margins, shares, policy.waits)
     efforts = np.where(choices.open[..., None], costs / np.maximum(chances, 1e-30), np.inf)
 
-    affordable = efforts.min(-2) <= policy.efforts(outlook.task_difficulty, choices.left)[..., None]
-    chosen = policy.threshold(affordable)[..., None]
+    most = policy.efforts(outlook.task_difficulty, choices.left, choices.ends_only)
+    chosen = policy.threshold(efforts.min(-2) <= most[..., None])[..., None]
     places = np.arange(margins.shape[-1])
     band = (chosen - policy.band <= places) & (places <= chosen)
 

@@ -9,6 +9,7 @@ from dabo.policy import Policy
 
 _REDUCTION = 4
 """The default of Ray's ASHA."""
+_FEWEST_TRIALS = 3
 _MOST_BARREN = 3
 """In allowances, what may go to trials with no feasible value before that counts too."""
 _MANY_SAMPLES = 256
@@ -36,7 +37,7 @@ def allowance(state: State, policy: Policy, typical: float, unproposed: float) -
     if samples > _MANY_SAMPLES:
         samples = _MANY_SAMPLES if math.isinf(samples) else math.sqrt(_MANY_SAMPLES * samples)
     ashas = asha_steps(samples, typical, max(state.stride, settings.grace_period or 0))
-    steps = max(policy.patience * ashas, policy.effort * typical)
+    steps = max(policy.patience * ashas, _FEWEST_TRIALS * typical)
     return settings.thoroughness * (1 + len(settings.objectives)) * steps
 
 

@@ -92,7 +92,7 @@ class Decider:
         return None
 
     def _repeat(self, *, searching: bool) -> Repeat | None:
-        return due_repeat(self._state, self._policy, self._budget, searching)
+        return due_repeat(self._state, self._budget, searching)
 
     def _start(self, repeat: Repeat) -> Move:
         decision = self._plain(PROPOSAL, "start", repeat.reason).decision

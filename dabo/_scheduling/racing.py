@@ -8,12 +8,14 @@ from scipy.special import ndtr
 
 from dabo._history.state import State
 from dabo._scheduling.budget import TIME_RESERVE, Budget
-from dabo.policy import Floats, Policy
+from dabo.policy import Floats
 
 _LIKELY, _POSSIBLE, _REMOTE = 0.5, 0.15, 0.01
 """The chance to win that earns a repeat: during the search, after it, and to use a budget up."""
 _CONTENDERS, _RESERVE_SHARE = 2, 0.4
 """The repeats of so many configurations are held back, within this share of a budget."""
+_FIRST_SEARCH = 3
+"""In full trials, what goes to the search before any repeat."""
 
 
 class Repeat(NamedTuple):
@@ -25,7 +27,7 @@ class Repeat(NamedTuple):
     """Any later, and there would be too little left to name a winner."""
 
 
-def due_repeat(state: State, policy: Policy, budget: Budget, searching: bool) -> Repeat | None:
+def due_repeat(state: State, budget: Budget, searching: bool) -> Repeat | None:
     repeats = state.scoreboard.configurations
     if repeats.count == 1 or not len(repeats.firsts):
         return None
@@ -49,7 +51,7 @@ def due_repeat(state: State, policy: Policy, budget: Budget, searching: bool) ->
     repeated = state.further
     searched = state.charged[~repeated].sum() / lengths[row]
     # Early leaders are soon overtaken, so repeats wait, and never get ahead of the search.
-    in_step = searched >= max(policy.effort, repeated.sum() + 1) or chances[row] > 1
+    in_step = searched >= max(_FIRST_SEARCH, repeated.sum() + 1) or chances[row] > 1
     if closing or not searching:
         needed = _REMOTE if budget.must_spend else _POSSIBLE
     else:

@@ -40,9 +40,13 @@ def acquired(heights, reaches, policy=DEFAULT, left=np.inf, difficulty=5.5, **ch
     return acquire(policy, outlook, choices, np.random.default_rng(0))
 
 
-@pytest.mark.parametrize(("left", "effort"), [(100, 8), (3, 3)])
-def test_the_threshold_is_the_furthest_that_the_effort_and_the_budget_afford(left, effort):
-    margin = acquired([1], [1], replace(DEFAULT, effort=8), left).margin
+@pytest.mark.parametrize(
+    ("left", "ends_only", "effort"), [(100, False, 8), (3, False, 3), (100, True, 3), (2, True, 2)]
+)
+def test_the_threshold_is_the_furthest_that_the_effort_and_the_budget_afford(
+    left, ends_only, effort
+):
+    margin = acquired([1], [1], left=left, ends_only=ends_only).margin
     assert np.log(effort) / 1.31 < margin <= np.log(effort)  # margins lie a factor of 1.3 apart
 
 
@@ -70,8 +74,8 @@ def test_a_hard_configuration_gets_a_short_horizon_unless_it_takes_off_later(tak
 
 
 def test_a_near_miss_counts():
-    assert acquired([0.5, 1], [1, 0.3], replace(DEFAULT, band=0)).scores().argmax() == 0
-    assert acquired([0.5, 1], [1, 0.3]).scores().argmax() == 1
+    assert acquired([0.5, 1], [1, 0.3], replace(DEFAULT, band=0), left=3).scores().argmax() == 0
+    assert acquired([0.5, 1], [1, 0.3], left=3).scores().argmax() == 1
 
 
 def test_the_chance_counts_for_each_step_and_second_and_by_the_prior():
