@@ -173,7 +173,8 @@ def test_earlier_runs_are_measured_at_both_budgets(bench, monkeypatch):
     assert every["Replays"] == long["Replays"] == 4
     assert every["Five runs / cold"]["mean"] < every["Reversed / cold"]["mean"]
     assert long["Budget to ASHA's final"] < 1
-    assert result["transfer-unchanged"][-1]["Reversed / cold"]["mean"] > 0
+    unchanged = result["transfer-unchanged"][-1]
+    assert unchanged["Five runs / cold"]["mean"] < unchanged["Reversed / cold"]["mean"]
 
 
 def test_the_bundled_suite_reports_on_no_task_that_training_can_read():

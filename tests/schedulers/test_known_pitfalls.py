@@ -129,7 +129,9 @@ def test_optuna_2794_under_a_time_budget_seconds_count(lab, foresight):
         seconds = 20.0 if config["slow"] else 1.0
         return {"loss": lab.loss_at(config["x"], step), "time_this_iter_s": seconds}
 
-    space = {"x": tune.uniform(0, 1), "slow": tune.choice([False, True])}
+    # Every slow configuration has fast ones that are as good, so none is worth finishing.
+    space = {"x": tune.quniform(0, 1, 0.1), "idle": tune.uniform(0, 1)}
+    space["slow"] = tune.choice([False, True])
     scheduler = DABOScheduler(max_t=12, budget=90, seed=0)
     options = {"config": space, "num_samples": 100, "time_budget_s": 100_000}
     run = lab.run(lab.function(report=report), scheduler, **options)
