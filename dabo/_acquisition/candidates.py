@@ -21,6 +21,7 @@ from dabo._space.space import Space
 _REFERENCE_SAMPLES = 400
 _ATTEMPTS = 25
 _MOST_COMPARED = 4096
+_MOST_BEATEN = 128
 _UNTRIED = 32, 128
 """One decision scores a quarter of the new trials, within these two numbers..."""
 _NEARBY = 0.25
@@ -115,14 +116,19 @@ class Candidates:
 
     @property
     def earlier(self) -> EarlierRuns | None:
-        """None also where there is no network to read them."""
+        """As the results so far judge them. None also where there is no network to read them."""
         runs, reader = self._state.earlier_runs, self._forecaster
         self.rows()
         read = self._earlier.runs if self._earlier else []
         if len(runs) != len(read) and isinstance(reader, NetworkForecaster):
             self._earlier = reader.attempt(partial(EarlierRuns, list(runs), self._encoder))
             self._reference_rows = self.encode(self.reference)
-        return self._earlier
+            self._judged: tuple[list[int], EarlierRuns] | None = None
+        if not self._earlier or len(results := _best_and_beaten(self._state)) < 2:
+            return self._earlier
+        if self._judged is None or self._judged[0] != results:
+            self._judged = results, self._earlier.judged(self._rows[results])
+        return self._judged[1]
 
     def encode(self, configs: list[Config]) -> NDArray[np.float32]:
         rows = self._encoder.encode(configs)
@@ -226,3 +232,13 @@ class Candidates:
 
 def _identity(config: Config) -> frozenset[Any]:
     return frozenset(flatten(config).items())
+
+
+def _best_and_beaten(state: State) -> list[int]:
+    """The best finished trial, and a bounded sample of those behind it that are not running."""
+    ranking = state.ranking
+    if not (finished := state.having("finished")[ranking]).any():
+        return []
+    best, behind = ranking[finished.argmax()], ranking[finished.argmax() + 1 :]
+    beaten = behind[~state.having("running")[behind]]
+    return [int(best), *beaten[:: 1 + len(beaten) // _MOST_BEATEN].tolist()]

@@ -1,5 +1,7 @@
 """What the earlier runs say about this search's configurations."""
 
+from copy import copy
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -20,16 +22,18 @@ _FAVOURITES = 4
 """So many untried configurations come from the runs together, and as many from single ones."""
 _MOST_SCREENED = 400
 _LEAST_MISSED = 1e-4
+_MOST_MISPLACED = 0.25
+"""Of the trials that the best finished one beat, a run may have put this share before it."""
 
 
 class EarlierRuns:
-    """As one encoder sees them. It keeps nothing of the search itself."""
+    """As one encoder sees them."""
 
     @quiet_inference()
     def __init__(self, runs: list[Remembered], encoder: Encoder, network: DAPFN) -> None:
         self.runs, self._encoder = runs, encoder
-        self._guides = np.flatnonzero([not run.moved for run in runs])
-        """The runs that say where to look: not those whose optimum may have moved."""
+        self._moved = np.array([run.moved for run in runs], bool)
+        """The runs whose optimum may lie elsewhere. They do not say where to look."""
         self._configs = [_in_our_keys(run, encoder) for run in runs]
         each = [
             vars(_lessons(run, self._columns(configs), network)).values()
@@ -37,9 +41,21 @@ class EarlierRuns:
         ]
         self._surrogates = Surrogates(Lessons(*map(torch.cat, zip(*each, strict=True))))
 
+    @property
+    def _guides(self) -> NDArray[np.int64]:
+        return np.flatnonzero(~self._moved)
+
+    def judged(self, results: Encoded) -> "EarlierRuns":
+        """By the best finished trial, and then those it beat. A run they refute counts as moved."""
+        hints = self.memory(results).hints[0, ..., 0].numpy()
+        judged = copy(self)
+        judged._moved = self._moved | ((hints[:, 1:] < hints[:, :1]).mean(1) > _MOST_MISPLACED)
+        return judged
+
     @quiet_inference()
     def memory(self, encoded: Encoded) -> Memory:
-        return self._surrogates.memory(torch.from_numpy(encoded)[None])
+        memory = self._surrogates.memory(torch.from_numpy(encoded)[None])
+        return memory.as_moved(torch.from_numpy(self._moved)[None])
 
     def hints(self, encoded: Encoded) -> NDArray[np.float32]:
         """[guides, rows]: where each of those runs puts each row by its end. Lower is better."""

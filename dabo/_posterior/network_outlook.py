@@ -24,6 +24,7 @@ class NetworkOutlook:
         be passed at the target, and not just by then."""
         self._ends_only = ends_only
         self._network, self._encoding = network, network(history)
+        self._memory = history.memory
         self._answers: list[tuple[Floats, Logits]] = []
         self.best, self.spread = _array(history.scale.best), _array(history.scale.spread)
         self._incumbent = (_array(history.final_scale.best) - self.best) / self.spread
@@ -41,9 +42,11 @@ class NetworkOutlook:
 
     @property
     def likeness(self) -> Floats | None:
-        """Of the first search's earlier runs."""
-        recalled = self._encoding.recalled
-        return recalled and _array(recalled.likeness[0])
+        """Of the first search's earlier runs. It is 0 for one that gives no hints."""
+        recalled, memory = self._encoding.recalled, self._memory
+        if not (recalled and memory):
+            return None
+        return _array(recalled.likeness.masked_fill(memory.moved, 0)[0])
 
     def resolved(self, targets: Floats) -> Floats:
         correlations = self._network.correlations(self._query(targets))

@@ -3,6 +3,7 @@
 import json
 import math
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -111,6 +112,37 @@ def test_forecasts_rest_on_an_earlier_run_only_once_a_trial_has_finished(tmp_pat
     assert with_it == without
     without, with_it = forecasts_after(2, 8)
     assert abs(with_it - loss(pool[0], 8)) < abs(without - loss(pool[0], 8))
+
+
+@pytest.mark.parametrize("score", ["best", "last"])
+def test_a_run_loses_its_say_while_its_favourites_are_behind_a_finished_trial(tmp_path, score):
+    saved(tmp_path / "earlier.json")
+    pool = [{"x": x, "y": 1 - x} for x in (0.5, 0.25, 0.15, 0.8, 0.9)]
+    study = Study(candidates=pool, max_t=8, score=score, warm_start=tmp_path)
+
+    def likeness_after(trial, level):
+        for step in range(1, 9):
+            study.tell(trial, step, level + 1 / step)
+        return write_report(study, tmp_path / "page.html")["earlier_runs"][0]["likeness"]
+
+    assert likeness_after(0, 0.5) > 0
+    assert likeness_after(1, 0.7) == 0
+    assert likeness_after(2, 0.1) > 0
+
+
+def test_a_refuted_run_gives_no_candidates_and_reads_as_one_that_has_moved(tmp_path):
+    saved(tmp_path / "alike.json")
+    saved(tmp_path / "reversed.json", lambda config, step: 3 - loss(config, 8) + 1 / step)
+    runs = Study(SPACE, max_t=8, warm_start=tmp_path).record.earlier_runs
+    alike, other = sorted(runs, key=lambda run: run.name)
+    encoder = Encoder(configs := [{"x": x, "y": 1 - x} for x in (0.15, 0.5, 0.9)])
+    rows = encoder.encode(configs)
+    judged = EarlierRuns([alike, other], encoder, network_at(None)).judged(rows)
+    moved = EarlierRuns([alike, replace(other, moved=True)], encoder, network_at(None))
+    for name, part in vars(moved.memory(rows)).items():
+        assert np.allclose(getattr(judged.memory(rows), name), part, atol=1e-5)
+    [winner] = judged.winners(np.random.default_rng(0))
+    assert loss(winner, 8) < 0.17
 
 
 def test_trust_is_learned_and_reported(toy, tmp_path):

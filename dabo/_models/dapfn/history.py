@@ -21,6 +21,16 @@ class Memory:
     precedents: Tensor
     """[tasks, runs, points, size]: what its curves did."""
 
+    @property
+    def moved(self) -> Tensor:
+        return self.quality[..., 2] > 0
+
+    def as_moved(self, moved: Tensor) -> "Memory":
+        """With no hints from the runs that `moved` [tasks, runs] marks."""
+        explained, count, _ = self.quality.unbind(-1)
+        quality = torch.stack([explained * ~moved, count, (self.moved | moved).float()], -1)
+        return Memory(self.hints * ~moved[..., None, None], quality, self.precedents)
+
 
 @dataclass(frozen=True)
 class History:
